@@ -1,0 +1,1 @@
+"""Luban: a workshop for custom reinforcement-learning environments."""

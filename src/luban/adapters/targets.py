@@ -1,0 +1,167 @@
+"""Finds the environment that a `TARGET` names, and builds it singly or as a batch."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from luban.errors import InputError, LubanError, suggest
+from luban.model.env import Env
+
+
+@dataclass(frozen=True)
+class Target:
+    """An environment that can be built any number of times."""
+
+    name: str  # as `load_target` takes it, with any file path made absolute
+    creator: Callable[..., Any]  # the class, or a function that returns an env
+    spec: EnvSpec | None = None  # where the target is a Gymnasium id
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def luban_class(self) -> type[Env] | None:
+        return self.creator if isinstance(self.creator, type) and issubclass(self.creator, Env) else None
+
+    @property
+    def reward_threshold(self) -> float | None:
+        return self.spec.reward_threshold if self.spec else None
+
+    def with_settings(self, **settings: Any) -> "Target":
+        return replace(self, settings={**self.settings, **settings})
+
+    def make(self, **options: Any) -> Any:
+        """One env. An outside class comes back exactly as its constructor built it."""
+        options = {**self.settings, **options}
+        if self.spec:
+            return gym.make(self.spec, disable_env_checker=True, **options)
+        if self.luban_class:
+            from luban.adapters.single import SingleEnv
+
+            return SingleEnv(self.luban_class, **options)
+        return self.creator(**options)
+
+    def make_vec(
+        self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP, **options: Any
+    ) -> VectorEnv:
+        """A native batch of a Luban env, or copies of any other env stepped one by one."""
+        if not self.luban_class:
+            return SyncVectorEnv([partial(self.make, **options)] * num_envs, autoreset_mode=autoreset_mode)
+        options = {**self.settings, **options, "autoreset_mode": autoreset_mode}
+        if self.spec:
+            return gym.make_vec(self.spec, num_envs, **options)
+        from luban.adapters.vector import BatchEnv
+
+        return BatchEnv(self.luban_class, num_envs, **options)
+
+
+def load_target(target: str | Target | Callable[..., Any], settings: Mapping[str, Any] | None = None) -> Target:
+    """Resolve a Gymnasium id, `module:id`, `module:Class`, `path/file.py:Class`, or a class or function."""
+    if isinstance(target, str):
+        target = _resolve(target)
+    elif not isinstance(target, Target):
+        target = Target(_name_of(target), target)
+    return target.with_settings(**settings or {})
+
+
+def _resolve(text: str) -> Target:
+    if text.endswith(".py"):
+        text = f"{text}:{_only_env_in(_import_file(Path(text)), text)}"
+    place, _, name = text.rpartition(":")
+    if place:
+        is_file = place.endswith(".py")
+        module = _import_file(Path(place)) if is_file else _import_module(place)
+        text = f"{Path(place).resolve()}:{name}" if is_file else text
+        if callable(getattr(module, name, None)):
+            return Target(text, getattr(module, name))
+        if name.isidentifier() and not _find_spec(name):
+            raise InputError(f"{place} has no class {name!r}. {suggest(name, _envs_in(module))}")
+    spec = _find_spec(name)
+    if spec is None:
+        raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")
+    try:
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        raise InputError(f"cannot load {name}: {error}") from error
+    return Target(text, getattr(creator, "luban_class", creator), spec)  # type: ignore[arg-type]
+
+
+def _find_spec(name: str) -> EnvSpec | None:
+    """The spec with this id or, where the id has no version, its newest version."""
+    versions = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _import_module(name: str) -> ModuleType:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return _guarded(name, partial(importlib.import_module, name))
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+    name = path.stem
+    found = importlib.util.find_spec(name) if name.isidentifier() else None
+    if not (found and found.origin and Path(found.origin).resolve() == path):
+        name = f"_luban_target_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"  # its own name is taken
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Compiled from source: a .pyc misses an edit of the same length within the same second.
+        _guarded(str(path), lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module)))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _guarded(name: str, load: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except LubanError:
+        raise
+    except Exception as error:
+        from traceback import extract_tb
+
+        frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == name]
+        line = f" (line {frames[-1].lineno})" if frames else ""
+        raise InputError(f"cannot import {name}{line}: {type(error).__name__}: {error}") from error
+
+
+def _envs_in(module: ModuleType) -> list[str]:
+    return [
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "step")
+    ]
+
+
+def _only_env_in(module: ModuleType, path: str) -> str:
+    names = _envs_in(module)
+    if len(names) != 1:
+        raise InputError(f"name the class, as {path}:Class. {suggest('', names)}")
+    return names[0]
+
+
+def _name_of(creator: Callable[..., Any]) -> str:
+    module = getattr(creator, "__module__", "__main__")
+    name = getattr(creator, "__qualname__", type(creator).__name__)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return f"{Path(file).resolve() if file and '.' not in module else module}:{name}"

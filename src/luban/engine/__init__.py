@@ -1,0 +1,1 @@
+"""Memory layout, compiling, the cache, and the batch."""

@@ -1,0 +1,1 @@
+"""Declarations: `Env`, its fields and actions, and the random stream."""

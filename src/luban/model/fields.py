@@ -1,0 +1,6 @@
+from typing import NamedTuple
+
+
+class Range(NamedTuple):
+    low: float
+    high: float

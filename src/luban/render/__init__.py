@@ -1,0 +1,1 @@
+"""One canvas, for windows, frames and GIFs."""

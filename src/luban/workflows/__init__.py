@@ -1,0 +1,1 @@
+"""Whole jobs built from the layers below: bench, compare, list, play."""

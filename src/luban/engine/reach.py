@@ -1,0 +1,318 @@
+"""One walk that freezes and hashes all the code and constants that the rules can reach.
+
+The compiler sees only what this walk has frozen, so the cache key and the compiled code cannot disagree.
+"""
+
+import builtins
+import dataclasses
+import hashlib
+import inspect
+import random
+import sys
+from collections import namedtuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from luban.engine.bytecode import call_parents_directly, loads_of, names_in
+from luban.model.declarations import mistake_at
+from luban.model.env import Struct
+
+GLUE_MODULE = "luban.engine.glue"
+LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "gymnasium"}
+MAX_CONSTANT_BYTES = 1_000_000  # above this Numba embeds an address, which cannot be cached
+MAX_TUPLE_ITEMS = 64  # longer lists of numbers become arrays, which compile faster
+GLOBAL_RANDOM = (
+    "the rules may not use global random numbers: all copies would share them and no seed would repeat them. "
+    "Draw from the copy's own stream, as self.rng.uniform(low, high) or self.rng.integers(n)"
+)
+
+
+@dataclass(eq=False)
+class Rule:
+    """A function ready to compile: its globals, closure and defaults are frozen values."""
+
+    function: Any
+    index: int | None = None  # its place in `Reach.rules`, if it is the author's code
+
+    def __repr__(self) -> str:
+        return self.function.__name__
+
+
+@dataclass(frozen=True)
+class Method:
+    rule: Rule
+    binding: str  # "instance", "static" or "property"
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A value that is not hashed, so using it is an error."""
+
+    reason: str
+
+
+@dataclass(eq=False)
+class Namespace:
+    """A module, class or object whose attributes the rules read."""
+
+    itself: Any = Refused("a module cannot be used as a value here; write module.name in full")
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A constant dict."""
+
+    keys: Any
+    values: Any
+
+
+class Members(tuple):
+    """The base of the named tuples of whole numbers that stand for enum classes."""
+
+
+class Reach:
+    def __init__(self, classes: Iterable[type], compiled: bool = True) -> None:
+        self.classes = list(dict.fromkeys(classes))
+        self.rules: list[Rule] = []
+        self.exceptions: list[type[BaseException]] = []
+        self.attributes: dict[tuple[type, str], Any] = {}
+        self.read: set[str] = set()  # attribute names
+        self.mentioned: set[str] = set()  # the author's assigned attributes and keyword arguments
+        self._own_packages = {_package(base) for cls in self.classes for base in cls.__mro__}
+        self._compiled = compiled
+        self._frozen: dict[Any, tuple[int, Any]] = {}
+        self._hash = hashlib.sha256()
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def note(self, *facts: Any) -> None:
+        self._hash.update(repr(facts).encode())
+
+    def attribute(self, name: str) -> None:
+        """Freeze the method or class constant `name` of every class that has one."""
+        if name in self.read:
+            return
+        self.read.add(name)
+        for position, cls in enumerate(self.classes):
+            value = inspect.getattr_static(cls, name, None)
+            if hasattr(cls, name) and not name.startswith("__"):
+                self.note(position, name, type(value).__name__)
+                self.attributes[cls, name] = self._class_attribute(cls, name, value)
+
+    def _class_attribute(self, cls: type, name: str, value: Any) -> Any:
+        if isinstance(value, staticmethod) and isinstance(value.__func__, FunctionType):
+            return Method(self.rule(value.__func__), "static")
+        if isinstance(value, property) and isinstance(value.fget, FunctionType):
+            return Method(self.rule(value.fget, cls), "property")
+        if isinstance(value, FunctionType):
+            return Method(self.rule(value, cls), "instance")
+        return self.freeze(name, value)
+
+    def rule(self, function: Any, receiver: type | None = None) -> Rule:
+        uses_super = "__class__" in function.__code__.co_freevars
+        key = (function, receiver if uses_super else None)
+        if key not in self._frozen:
+            is_authors = not (function.__module__ or "").startswith(("luban.model.", GLUE_MODULE))
+            rule = Rule(function, len(self.rules) if is_authors else None)
+            self._frozen[key] = len(self._frozen), rule
+            if is_authors:
+                self.rules.append(rule)
+            rule.function = self._copy(function, key[1], is_authors)
+        self.note("function", self._frozen[key][0])
+        return self._frozen[key][1]
+
+    def _copy(self, function: FunctionType, receiver: type | None, is_authors: bool) -> FunctionType:
+        code, parents = call_parents_directly(function, receiver)
+        self._note_code(code)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        scope: dict[str, Any] = {name: self.rule(parent, receiver) for name, parent in parents.items()}
+        enclosed: dict[str, Any] = {}
+        for load in loads_of(code):
+            name = load.chain[0]
+            if load.is_global and name not in parents:
+                missing = Refused(f"the name {name} is not defined")
+                value = function.__globals__.get(name, getattr(builtins, name, missing))
+                self._follow(scope, load.chain, value, (code.co_filename, load.line))
+            elif not load.is_global and name in cells:
+                self._follow(enclosed, load.chain, cells[name].cell_contents, (code.co_filename, load.line))
+        read, mentioned = names_in(code)
+        self.mentioned |= mentioned if is_authors else set()
+        for name in read:
+            self.attribute(name)
+        scope |= {"__name__": GLUE_MODULE, "__builtins__": builtins}
+        closure = tuple(CellType(enclosed.get(name)) for name in cells)
+        defaults = tuple(self.freeze("a default", value) for value in function.__defaults__ or ())
+        copy = FunctionType(code, scope, function.__name__, defaults, closure)
+        copy.__kwdefaults__ = {name: self.freeze(name, v) for name, v in (function.__kwdefaults__ or {}).items()}
+        return copy
+
+    def _note_code(self, code: CodeType) -> None:
+        self.note(code.co_code, code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
+        self.note(code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_linetable)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                self.note(constant.co_firstlineno - code.co_firstlineno)
+                self._note_code(constant)
+            else:
+                self.note(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+    def _follow(self, scope: dict[str, Any], chain: tuple[str, ...], value: Any, place: tuple[str, int]) -> None:
+        """Freeze `a.b.c` into `scope`, through a namespace for each module or class on the way."""
+        name, *rest = chain
+        if _is_global_random(value):
+            raise mistake_at(*place, GLOBAL_RANDOM)
+        if not _is_namespace(value):
+            if name not in scope:
+                scope[name] = self.freeze(name, value)
+            return
+        namespace = scope.setdefault(name, Namespace())
+        self.note(name, rest[:1])
+        if rest:
+            missing = Refused(f"{name} has no attribute {rest[0]}")
+            self._follow(namespace.attributes, tuple(rest), getattr(value, rest[0], missing), place)
+        elif not isinstance(value, ModuleType):
+            namespace.itself = self.freeze(name, value)
+
+    def freeze(self, name: str, value: Any) -> Any:
+        """An unchangeable stand-in for `value` that Numba can type, or else a `Refused`."""
+        self.note(name, type(value).__name__)
+        value = getattr(value, "py_func", value) if _package(type(value)) == "numba" else value
+        if isinstance(value, Enum):
+            return self.freeze(name, value.value) if type(value.value) is int else _refuse(name, value)
+        if isinstance(value, bool | int | float | str | np.number | np.bool_ | np.dtype | Refused | None):
+            self.note(value)
+            return value.item() if isinstance(value, np.number | np.bool_) else value
+        if isinstance(value, np.ndarray):
+            return self._freeze_array(name, value)
+        if isinstance(value, set | frozenset):
+            return self._freeze_items(name, sorted(value, key=repr))
+        if isinstance(value, tuple | list | range):
+            return self._freeze_items(name, value)
+        if isinstance(value, dict) and value:
+            parts = self._freeze_items(name, list(value)), self._freeze_items(name, list(value.values()))
+            return _first_refusal(parts) or Lookup(*parts)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            fields = {item.name: getattr(value, item.name) for item in dataclasses.fields(value)}
+            shape = self._once(type(value), lambda: namedtuple("Constant", fields, rename=True))
+            return self._freeze_items(name, shape(*fields.values()))
+        if isinstance(value, type):
+            return self._freeze_class(name, value)
+        if isinstance(value, FunctionType) and self._is_followed(value):
+            return self.rule(value)
+        is_plain = isinstance(value, FunctionType | BuiltinFunctionType | np.ufunc) or _package(value) == "numpy"
+        if is_plain and callable(value) and isinstance(getattr(value, "__self__", None), ModuleType | None):
+            self.note(getattr(value, "__module__", ""), getattr(value, "__name__", ""))
+            return value
+        return _refuse(name, value)
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._frozen:
+            self._frozen[key] = len(self._frozen), make()
+        return self._frozen[key][1]
+
+    def _freeze_array(self, name: str, array: np.ndarray) -> Any:
+        if array.nbytes > MAX_CONSTANT_BYTES:
+            return Refused(f"{name} is over 1 MB; pass it in as a field declared with luban.table(...)")
+        if array.dtype.kind not in "biuf":
+            return Refused(f"{name} must be an array of numbers")
+        self.note(array.dtype.str, array.shape)
+        self._hash.update(array.tobytes())
+        frozen = np.array(array, order="C")
+        frozen.flags.writeable = False
+        return frozen
+
+    def _freeze_items(self, name: str, items: Any) -> Any:
+        self.note(len(items), getattr(items, "_fields", None))
+        if len(items) > MAX_TUPLE_ITEMS and isinstance(items[0], int | float):
+            return self._freeze_array(name, np.asarray(items))
+        frozen = [self.freeze(name, item) for item in items]
+        if refusal := _first_refusal(frozen):
+            return refusal
+        if hasattr(items, "_fields"):
+            return type(items)(*frozen)
+        return tuple(_alike(frozen) if isinstance(items, list) or _is_table(frozen) else frozen)
+
+    def _freeze_class(self, name: str, cls: type) -> Any:
+        if issubclass(cls, BaseException):
+            self.exceptions.append(cls)
+            self.note(self.exceptions.index(cls))
+            return cls
+        if issubclass(cls, Enum) and all(type(member.value) is int for member in cls):
+            self.note([member.value for member in cls])
+            return Members(member.value for member in cls)
+        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            self.note(cls._fields, getattr(cls, "_field_defaults", None))
+            return cls
+        if _package(cls) in ("builtins", "numpy"):
+            self.note(cls.__name__)
+            return cls
+        if issubclass(cls, Struct):
+            return Refused(f"the rules cannot create a {name}. Declare a field of it, and reuse it with .clear()")
+        return Refused(f"the rules cannot create a {name} object. Use a luban.Struct field or a NamedTuple")
+
+    def _is_followed(self, function: FunctionType) -> bool:
+        package = _package(function)
+        if getattr(function, "is_primitive", False):
+            return False
+        if package in self._own_packages:
+            return True
+        is_installed = "site-packages" in function.__code__.co_filename
+        is_library = package in LIBRARIES and (is_installed or function.__code__.co_filename.startswith(_STDLIB))
+        return not is_library and (self._compiled or not is_installed)
+
+
+_STDLIB = (random.__file__.removesuffix("random.py"), "<frozen")
+
+
+def _package(value: Any) -> str:
+    return str(getattr(value, "__module__", None) or "").partition(".")[0]
+
+
+def _refuse(name: str, value: Any) -> Refused:
+    if isinstance(value, Enum):
+        return Refused(f"{type(value).__name__} must have whole numbers as values; use enum.auto()")
+    return Refused(
+        f"{name} (a {type(value).__name__}) cannot be used in compiled rules. Constants can be numbers, enums, "
+        "arrays, tuples, lists, dicts and dataclasses; for anything else set `compiled = False` in the class"
+    )
+
+
+def _first_refusal(values: Iterable[Any]) -> Refused | None:
+    return next((value for value in values if isinstance(value, Refused)), None)
+
+
+def _is_table(items: list[Any]) -> bool:
+    return all(isinstance(item, tuple) for item in items)
+
+
+def _alike(items: list[Any]) -> list[Any]:
+    """The items with ints turned to floats where others are floats, so that any index has one type."""
+    if {type(item) for item in items} == {int, float}:
+        return [float(item) for item in items]
+    if items and _is_table(items) and len({(type(item), len(item)) for item in items}) == 1:
+        columns = [_alike(list(column)) for column in zip(*items, strict=True)]
+        make = getattr(items[0], "_make", tuple)
+        return [make(row) for row in zip(*columns, strict=True)] or items
+    return items
+
+
+def _is_namespace(value: Any) -> bool:
+    if isinstance(value, ModuleType | type):
+        return True
+    is_data = isinstance(value, Enum | tuple | Refused) or callable(value) or dataclasses.is_dataclass(value)
+    return hasattr(value, "__dict__") and not is_data
+
+
+def _is_global_random(value: Any) -> bool:
+    generators = random.Random, np.random.Generator, np.random.RandomState
+    if isinstance(value, generators) or isinstance(getattr(value, "__self__", None), generators):
+        return True
+    return value is random or value is np.random or value is np.random.default_rng

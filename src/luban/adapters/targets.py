@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,7 +15,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import TimeLimit
 
+from luban.adapters.legacy import LegacyEnv, behaves_as_old, constructor_arguments, is_foreign
 from luban.errors import InputError, LubanError, suggest
 from luban.model.env import Env
 
@@ -41,15 +43,36 @@ class Target:
         return replace(self, settings={**self.settings, **settings})
 
     def make(self, **options: Any) -> Any:
-        """One env. An outside class comes back exactly as its constructor built it."""
+        """One env with today's interface: an old-style one comes back inside a `LegacyEnv`."""
+        if not self._is_old:
+            return self.make_raw(**options)
+        return self.modernise(self.make_raw(bare=True, **options), options.get("render_mode"))
+
+    def make_raw(self, bare: bool = False, **options: Any) -> Any:
+        """One env, exactly as its constructor built it. `bare` leaves out the wrappers that an id adds."""
         options = {**self.settings, **options}
-        if self.spec:
-            return gym.make(self.spec, disable_env_checker=True, **options)
-        if self.luban_class:
+        if self.luban_class and not self.spec:
             from luban.adapters.single import SingleEnv
 
             return SingleEnv(self.luban_class, **options)
-        return self.creator(**options)
+        if not self.luban_class:
+            options = constructor_arguments(self.creator, options)
+        if self.spec and not bare and (self.luban_class or not is_foreign(self.creator)):
+            return gym.make(self.spec, disable_env_checker=True, **options)
+        return self.creator(**{**(self.spec.kwargs if self.spec else {}), **options})
+
+    def modernise(self, env: Any, render_mode: str | None = None) -> gym.Env:
+        """An old-style instance of this target behind today's interface, with its id's time limit."""
+        modern = LegacyEnv(env, self.settings.get("action_space"), render_mode)
+        limit = self.spec.max_episode_steps if self.spec else None
+        return TimeLimit(modern, limit) if limit else modern
+
+    @cached_property
+    def _is_old(self) -> bool:
+        """Only a trial step shows what `step` returns, so an instance is built for that and closed."""
+        if self.luban_class or getattr(self.creator, "__module__", "").startswith("gymnasium."):
+            return False
+        return is_foreign(self.creator) or behaves_as_old(self.make_raw(bare=True))
 
     def make_vec(
         self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP, **options: Any
@@ -65,8 +88,17 @@ class Target:
         return BatchEnv(self.luban_class, num_envs, **options)
 
 
-def load_target(target: str | Target | Callable[..., Any], settings: Mapping[str, Any] | None = None) -> Target:
-    """Resolve a Gymnasium id, `module:id`, `module:Class`, `path/file.py:Class`, or a class or function."""
+def load_target(
+    target: str | Target | Callable[..., Any],
+    settings: Mapping[str, Any] | None = None,
+    action_space: str | gym.Space | None = None,
+) -> Target:
+    """Resolve a Gymnasium id, `module:id`, `module:Class`, `path/file.py:Class`, or a class or function.
+
+    `action_space` is for a class that declares none. It is kept among the settings, under that name.
+    """
+    if action_space is not None:
+        settings = {**(settings or {}), "action_space": action_space}
     if isinstance(target, str):
         target = _resolve(target)
     elif not isinstance(target, Target):
@@ -90,7 +122,9 @@ def _resolve(text: str) -> Target:
     if spec is None:
         raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")
     try:
-        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        creator = (
+            load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        )
     except (ImportError, gym.error.DependencyNotInstalled) as error:
         raise InputError(f"cannot load {name}: {error}") from error
     return Target(text, getattr(creator, "luban_class", creator), spec)  # type: ignore[arg-type]

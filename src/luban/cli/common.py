@@ -14,3 +14,7 @@ Settings = Annotated[
     ),
 ]
 Interpreted = Annotated[bool, Parameter(negative=(), help="Run a Luban class as plain Python, uncompiled.")]
+ActionSpace = Annotated[
+    str | None,
+    Parameter(help="For a class that declares no spaces: 'Discrete(4)', 'Box(-1, 1, (2,))' and the like."),
+]

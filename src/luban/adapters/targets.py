@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from luban.adapters.legacy import LegacyEnv, behaves_as_old, constructor_arguments, is_foreign
+from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.errors import InputError, LubanError, suggest
 from luban.model.env import Env
 
@@ -121,13 +123,18 @@ def _resolve(text: str) -> Target:
     spec = _find_spec(name)
     if spec is None:
         raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")
+    if spec.vector_entry_point == VECTOR_ENTRY_POINT:
+        rules = spec.kwargs["rules"]
+        return Target(
+            text, _guarded(rules, partial(resolve_name, rules)) if isinstance(rules, str) else rules, spec
+        )
     try:
         creator = (
             load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
         )
     except (ImportError, gym.error.DependencyNotInstalled) as error:
         raise InputError(f"cannot load {name}: {error}") from error
-    return Target(text, getattr(creator, "luban_class", creator), spec)  # type: ignore[arg-type]
+    return Target(text, creator, spec)  # type: ignore[arg-type]
 
 
 def _find_spec(name: str) -> EnvSpec | None:

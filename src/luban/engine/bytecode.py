@@ -43,13 +43,17 @@ def loads_of(code: CodeType) -> Iterator[Load]:
 def names_in(code: CodeType) -> tuple[list[str], set[str]]:
     """The attribute names that are read; and those assigned, with the keyword arguments (as `name=`)."""
     steps = [step for inner in _codes(code) for step in _instructions(inner)]
-    tuples = [constant for inner in _codes(code) for constant in inner.co_consts if isinstance(constant, tuple)]
+    tuples = [
+        constant for inner in _codes(code) for constant in inner.co_consts if isinstance(constant, tuple)
+    ]
     read = sorted({step.argval for step in steps if step.opname in ATTRIBUTE_LOADS})
     assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
     return read, assigned | {f"{name}=" for names in tuples for name in names if isinstance(name, str)}
 
 
-def call_parents_directly(function: FunctionType, receiver: type | None) -> tuple[CodeType, dict[str, FunctionType]]:
+def call_parents_directly(
+    function: FunctionType, receiver: type | None
+) -> tuple[CodeType, dict[str, FunctionType]]:
     """Rewrite each `super().name(...)`, which Numba cannot read, as a call of a new global with `self`."""
     code = function.__code__
     if receiver is None or "super" not in code.co_names:
@@ -61,7 +65,9 @@ def call_parents_directly(function: FunctionType, receiver: type | None) -> tupl
     for i, step in enumerate(steps):
         if (step.opname, step.argval) != ("LOAD_GLOBAL", "super"):
             continue
-        last = next((j for j in range(i, len(steps)) if steps[j].opname in ("LOAD_SUPER_ATTR", *ATTRIBUTE_LOADS)), i)
+        last = next(
+            (j for j in range(i, len(steps)) if steps[j].opname in ("LOAD_SUPER_ATTR", *ATTRIBUTE_LOADS)), i
+        )
         parent = getattr(super(owner, receiver), steps[last].argval, None)
         if not isinstance(parent, FunctionType):
             continue

@@ -14,7 +14,7 @@ from luban.errors import DefinitionError
 from luban.model.declarations import Declaration, declarations_of
 from luban.model.derived import resolve
 from luban.model.env import Struct
-from luban.model.fields import Array, Field, Role
+from luban.model.fields import Array, Role
 
 WORD_BYTES = 8
 MAX_RECORD_BYTES = 1 << 28
@@ -32,6 +32,13 @@ class Scalar:
     @property
     def noun(self) -> str:
         return self.enum.__name__ if self.enum else {"f": "float", "b": "bool"}.get(self.dtype.kind, "int")
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        """The least and greatest value of a whole number or an enum."""
+        if self.enum:
+            return min(member.value for member in self.enum), max(member.value for member in self.enum)
+        return (int(np.iinfo(self.dtype).min), int(np.iinfo(self.dtype).max)) if self.noun == "int" else None
 
 
 FLOAT, INT, BOOL = (Scalar(np.dtype(code)) for code in ("f8", "i8", "?"))
@@ -75,6 +82,8 @@ class Record:
     episodic_bytes: int  # this many leading bytes return to their defaults at each reset
     constants: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
+    objects: tuple[str, ...] = ()  # fields of an interpreted class that live outside the record
+    view_class: type | None = None
 
     @cached_property
     def fresh_bytes(self) -> bytes:
@@ -121,6 +130,9 @@ def pack(cls: type, episodic: Iterable[Slot], kept: Iterable[Slot] = ()) -> Reco
     if end > MAX_RECORD_BYTES:
         raise DefinitionError(f"one copy of {cls.__name__} needs {end:,} bytes; the limit is 256 MiB")
     names, offsets = [slot.name for slot, _ in placed], [offset for _, offset in placed]
+    for slot, _ in placed:
+        if slot.declared and slot.name.startswith("_") and names.count(slot.name) > 1:
+            raise slot.declared.mistake(f"Luban already uses the name {slot.name}; give this field another")
     formats = [slot.kind.dtype for slot, _ in placed]
     dtype = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": end or WORD_BYTES})
     defaults = np.zeros((), dtype)
@@ -151,7 +163,9 @@ def stored(kind: Kind, value: Any) -> Any:
     if kind.enum:
         if value is None:
             return next(iter(kind.enum)).value
-        return np.vectorize(lambda item: _member(kind.enum, item).value, [np.int64])(np.asarray(value, object))
+        return np.vectorize(lambda item: _member(kind.enum, item).value, [np.int64])(
+            np.asarray(value, object)
+        )
     numbers = np.asarray(0 if value is None else value)
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"expected {article(kind.noun)}, not {value!r}")
@@ -252,13 +266,11 @@ class Planner:
             fields = declarations_of(cls).values()
             for inner in fields:
                 if inner.field.role is not Role.STATE or inner.field.persist:
-                    raise inner.mistake("a struct holds plain, array and observed fields; move this one to the env")
+                    raise inner.mistake(
+                        "a struct holds plain, array and observed fields; move this one to the env"
+                    )
             self.structs[cls] = pack(cls, map(self.slot, fields))
         if (record := self.structs[cls]) is None:
             assert declared
             raise declared.mistake("a struct cannot contain itself; store an index into an array instead")
         return record
-
-
-def field_of(member: Member) -> Field:
-    return member.declared.field if member.declared else Field()

@@ -151,7 +151,9 @@ class Reach:
         closure = tuple(CellType(enclosed.get(name)) for name in cells)
         defaults = tuple(self.freeze("a default", value) for value in function.__defaults__ or ())
         copy = FunctionType(code, scope, function.__name__, defaults, closure)
-        copy.__kwdefaults__ = {name: self.freeze(name, v) for name, v in (function.__kwdefaults__ or {}).items()}
+        copy.__kwdefaults__ = {
+            name: self.freeze(name, v) for name, v in (function.__kwdefaults__ or {}).items()
+        }
         return copy
 
     def _note_code(self, code: CodeType) -> None:
@@ -164,10 +166,14 @@ class Reach:
             else:
                 self.note(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
 
-    def _follow(self, scope: dict[str, Any], chain: tuple[str, ...], value: Any, place: tuple[str, int]) -> None:
+    def _follow(
+        self, scope: dict[str, Any], chain: tuple[str, ...], value: Any, place: tuple[str, int]
+    ) -> None:
         """Freeze `a.b.c` into `scope`, through a namespace for each module or class on the way."""
         name, *rest = chain
-        if _is_global_random(value):
+        if _is_global_random(value) or (
+            self._compiled and any(value is maker for maker in _GENERATOR_MAKERS)
+        ):
             raise mistake_at(*place, GLOBAL_RANDOM)
         if not _is_namespace(value):
             if name not in scope:
@@ -207,7 +213,9 @@ class Reach:
             return self._freeze_class(name, value)
         if isinstance(value, FunctionType) and self._is_followed(value):
             return self.rule(value)
-        is_plain = isinstance(value, FunctionType | BuiltinFunctionType | np.ufunc) or _package(value) == "numpy"
+        is_plain = (
+            isinstance(value, FunctionType | BuiltinFunctionType | np.ufunc) or _package(value) == "numpy"
+        )
         if is_plain and callable(value) and isinstance(getattr(value, "__self__", None), ModuleType | None):
             self.note(getattr(value, "__module__", ""), getattr(value, "__name__", ""))
             return value
@@ -255,7 +263,9 @@ class Reach:
             self.note(cls.__name__)
             return cls
         if issubclass(cls, Struct):
-            return Refused(f"the rules cannot create a {name}. Declare a field of it, and reuse it with .clear()")
+            return Refused(
+                f"the rules cannot create a {name}. Declare a field of it, and reuse it with .clear()"
+            )
         return Refused(f"the rules cannot create a {name} object. Use a luban.Struct field or a NamedTuple")
 
     def _is_followed(self, function: FunctionType) -> bool:
@@ -265,10 +275,13 @@ class Reach:
         if package in self._own_packages:
             return True
         is_installed = "site-packages" in function.__code__.co_filename
-        is_library = package in LIBRARIES and (is_installed or function.__code__.co_filename.startswith(_STDLIB))
+        is_library = package in LIBRARIES and (
+            is_installed or function.__code__.co_filename.startswith(_STDLIB)
+        )
         return not is_library and (self._compiled or not is_installed)
 
 
+_GENERATOR_MAKERS = (np.random, random, np.random.default_rng)
 _STDLIB = (random.__file__.removesuffix("random.py"), "<frozen")
 
 
@@ -315,4 +328,4 @@ def _is_global_random(value: Any) -> bool:
     generators = random.Random, np.random.Generator, np.random.RandomState
     if isinstance(value, generators) or isinstance(getattr(value, "__self__", None), generators):
         return True
-    return value is random or value is np.random or value is np.random.default_rng
+    return value is np.random.seed

@@ -48,7 +48,7 @@ class Head:
     name: str
     size: int  # the number of choices, or the length of the vector
     discrete: bool
-    labels: tuple[str, ...] = ()  # the names of an enum's members
+    enum: type[IntEnum] | None = None
     given: int | None = None
     fallback: int | None = None
     mask_start: int = 0
@@ -56,6 +56,10 @@ class Head:
     low: float = -1.0
     high: float = 1.0
     is_vector: bool = False
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(member.name for member in self.enum or ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +116,9 @@ class ActionLayout:
                 rows[index] = row | ~row.any(-1, keepdims=True)
         return np.concatenate(list(rows.values()), axis=-1)
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], masks: np.ndarray | None = None) -> Any:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], masks: np.ndarray | None = None
+    ) -> Any:
         """Uniformly random legal actions, with the leading dimensions `shape`."""
         parts: list[np.ndarray] = []
         for head in self.heads:
@@ -171,31 +177,37 @@ def lay_out_action(declared: Any, constants: Any) -> ActionLayout:
 
 
 def _discrete_head(name: str, declared: Discrete, earlier: list[Head], constants: Any) -> Head:
-    size, labels = resolve(declared.choices, constants), ()
+    size, enum = resolve(declared.choices, constants), None
     if isinstance(size, type):
         if not issubclass(size, IntEnum) or list(size) != list(range(len(size))):
             raise DefinitionError(f"the choices of {name} must be an IntEnum numbered 0, 1, 2, ...")
-        size, labels = len(size), tuple(member.name for member in size)  # type: ignore[assignment]
+        size, enum = len(size), size
     if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_CHOICES:
-        raise DefinitionError(f"{name} needs a whole number of choices from 1 to {MAX_CHOICES:,}, not {size!r}")
+        raise DefinitionError(
+            f"{name} needs a whole number of choices from 1 to {MAX_CHOICES:,}, not {size!r}"
+        )
     if declared.fallback is not None and not 0 <= declared.fallback < size:
         raise DefinitionError(f"the fallback of {name} must be from 0 to {size - 1}")
     size = int(size)
     if declared.given is None:
-        return Head(name, size, True, labels, None, declared.fallback, mask_shape=(size,))
+        return Head(name, size, True, enum, None, declared.fallback, mask_shape=(size,))
     indices = {head.name: index for index, head in enumerate(earlier) if head.discrete}
     if declared.given not in indices:
         raise DefinitionError(f"given must name an earlier discrete head. {suggest(declared.given, indices)}")
     given = indices[declared.given]
-    return Head(name, size, True, labels, given, declared.fallback, mask_shape=(earlier[given].size, size))
+    return Head(name, size, True, enum, given, declared.fallback, mask_shape=(earlier[given].size, size))
 
 
 def _continuous_head(name: str, declared: Any) -> Head:
     match declared:
-        case (low, high, *size) if len(size) <= 1 and -math.inf < low < high < math.inf and min([1, *size]) > 0:
+        case (low, high, *size) if (
+            len(size) <= 1 and -math.inf < low < high < math.inf and min([1, *size]) > 0
+        ):
             length = int(size[0]) if size else 1
             return Head(name, length, False, low=float(low), high=float(high), is_vector=bool(size))
-    raise DefinitionError(f"the control {name} must be (low, high) or (low, high, size), with finite low < high")
+    raise DefinitionError(
+        f"the control {name} must be (low, high) or (low, high, size), with finite low < high"
+    )
 
 
 def _uses(declared: Mapping[int, Iterable[str]] | None, heads: list[Head]) -> np.ndarray | None:

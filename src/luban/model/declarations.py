@@ -39,7 +39,9 @@ def declarations_of(cls: type) -> dict[str, Declaration]:
             value = vars(owner).get(name)
             if issubclass(cls, Env) and name in ENV_OPTIONS:
                 if isinstance(value, Field) and value.name == name:
-                    advice = f"{name} is an option of luban.Env. Give the field another name, then `{name} = that`"
+                    advice = (
+                        f"{name} is an option of luban.Env. Give the field another name, then `{name} = that`"
+                    )
                     raise mistake_in(owner, name, advice)
             elif isinstance(value, Field):
                 if name not in annotations and name not in found:
@@ -49,7 +51,9 @@ def declarations_of(cls: type) -> dict[str, Declaration]:
             elif name in found and name in vars(owner):
                 if callable(value) and getattr(value, "__name__", "") == name:
                     raise mistake_in(owner, name, f"{name} is both a field and a method; rename one")
-                found[name] = replace(found[name], field=replace(found[name].field, default=value), owner=owner)
+                found[name] = replace(
+                    found[name], field=replace(found[name].field, default=value), owner=owner
+                )
             elif name in annotations and name not in found:
                 if inspect.isfunction(value) and value.__name__ == name:
                     raise mistake_in(owner, name, f"{name} is both a field and a method; rename one")

@@ -45,6 +45,7 @@ class Env:
     max_steps: ClassVar[Any] = None  # the episode is truncated after this many steps
     seats: ClassVar[Any] = 1
     in_turns: ClassVar[bool | None] = None  # by default, whether the rules assign `self.turn`
+    default_opponent: ClassVar[str] = "random"  # the bot that takes the other seats in `make`
     reward_bound: ClassVar[float | None] = None  # the sum of the terms is clipped to plus or minus this
     compiled: ClassVar[bool] = True
     fps: ClassVar[float] = 30

@@ -1,0 +1,130 @@
+"""Glue that writes one copy's outputs: observations, masks, rewards, flags and infos."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from luban.engine.blueprint import Column
+from luban.engine.glue.writer import Writer
+from luban.engine.layout import Grid
+from luban.engine.observations import Group, Node, Part, Sensor, width_of
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def write(out: Writer) -> None:
+    plan = out.plan
+    with out.block("def show(env, io, seat, reward)"):
+        out.add(f"io.reward[{out.cell(1)}] = reward", "finite = abs(reward) < inf")
+        for part, column in zip(plan.observation.parts, plan.observed, strict=True):
+            _part(out, part, column)
+        out.add("io.terminated[0] = env._status & 1 != 0", "io.truncated[0] = env._status & 2 != 0")
+        out.add("io.ended[0] = env._status != 0")
+        for column in (*plan.step_infos, *plan.episode_infos, *plan.term_totals):
+            _info(out, column)
+        out.add("if not finite: raise NotFinite")
+
+
+def _info(out: Writer, column: Column) -> None:
+    plan, name = out.plan, column.name
+    own_cell = f"io.{name}[{out.cell(1)}]"
+    if name == "mask":
+        out.add(f"clip_into(io.mask, {out.cell(column.shape[-1])}, {out.own('_masks')}._flags, 0, 1)")
+    elif name == "outcome":
+        out.add(f"{own_cell} = (env._winner >= 0) * (2 * (env._winner == seat) - 1)")
+    elif name == "illegal" or name.startswith("total_"):
+        out.add(f"{own_cell} = {out.own('_' + name)}")
+    else:
+        kind = plan.record.members[column.key].kind
+        as_number = ".value" * bool(getattr(kind.item if isinstance(kind, Grid) else kind, "enum", None))
+        if plan.is_per_seat(column.key):
+            out.add(f"{own_cell} = {out.own(column.key)}{as_number}")
+        else:
+            with _each(out, f"env.{column.key}", column.shape, 0) as (item, position):
+                out.add(f"io.{name}[{position}] = {item}{as_number}")
+
+
+@contextmanager
+def _each(out: Writer, value: str, shape: tuple[int, ...], depth: int) -> Iterator[tuple[str, str]]:
+    """Loop over an array, giving the item and its flat position. A plain value is its own only item."""
+    indices = [f"i{depth}_{axis}" for axis in range(len(shape))]
+    with ExitStack() as loops:
+        if shape:
+            out.add(f"items{depth} = {value}")
+            value = f"items{depth}[{', '.join(indices)}]"
+        for index, length in zip(indices, shape, strict=True):
+            loops.enter_context(out.block(f"for {index} in range({length})"))
+        yield (
+            value,
+            " + ".join(f"{i} * {math.prod(shape[axis + 1 :])}" for axis, i in enumerate(indices)) or "0",
+        )
+
+
+def _part(out: Writer, part: Part, column: Column) -> None:
+    start, first = out.cell(math.prod(part.shape)), part.sensors[0]
+    if part.form == "bytes":
+        out.add(f"clip_into(io.{column.name}, {start}, env.{first.name}, {first.low}, {first.high})")
+        if out.plan.mode.count_clipped:
+            with _each(out, f"env.{first.name}", first.shape, _fresh(out)) as (item, _):
+                _count_clipped(out, first, item)
+        return
+    out.add(f"{column.name} = io.{column.name}", "state = 0")
+    _nodes(out, part.nodes, "env", column.name, start)
+    if part.form == "discrete":
+        out.add(f"{column.name}[{start}] = state")
+
+
+def _fresh(out: Writer) -> int:
+    """A number for the names of new variables, so that each variable has one type."""
+    return out.source.count("\n")
+
+
+def _nodes(out: Writer, nodes: tuple[Node, ...], owner: str, column: str, start: str) -> None:
+    offset = 0
+    for node in nodes:
+        name, shape = node.step if isinstance(node, Group) else node.path[-1]
+        number = _fresh(out)
+        with _each(out, f"{owner}.{name}", shape, number) as (item, position):
+            at = f"{start} + {offset}" if start != "0" else str(offset)
+            if shape:
+                out.add(f"at{number} = {at} + ({position}) * {width_of(node) // math.prod(shape)}")
+                at = f"at{number}"
+            out.add(f"item{number} = {item}" + ".value" * bool(isinstance(node, Sensor) and node.scalar.enum))
+            if isinstance(node, Group):
+                _nodes(out, node.children, f"item{number}", column, at)
+            else:
+                _sensor(out, node, f"item{number}", column, at)
+        offset += width_of(node)
+
+
+def _sensor(out: Writer, sensor: Sensor, value: str, column: str, at: str) -> None:
+    low, high = sensor.low, sensor.high
+    if out.plan.mode.count_clipped:
+        _count_clipped(out, sensor, value)
+    if sensor.levels:
+        level = f"(min(max({value}, {low}), {high}) - {low})"
+        if [number for number, _ in sensor.levels] != list(range(int(low), int(high) + 1)):
+            level = " + ".join(f"{i} * ({value} == {number})" for i, (number, _) in enumerate(sensor.levels))
+        if sensor.coding == "discrete":
+            out.add(f"state = state * {len(sensor.levels)} + {level}")
+        else:
+            out.add(
+                f"level = {level}",
+                f"for flag in range({sensor.flags}): {column}[{at} + flag] = flag == level",
+            )
+        return
+    if sensor.scalar.noun == "float":
+        out.add(f"finite &= abs({value}) < {math.inf if math.isfinite(high - low) else FLOAT32_MAX!r}")
+    if sensor.coding == "scaled":
+        value, low, high = f"({value} - {(high + low) / 2!r}) * {2 / (high - low or math.inf)!r}", -1.0, 1.0
+    if sensor.scalar.noun != "bool":
+        value = value if low == -math.inf else f"max({value}, {low!r})"
+        value = value if high == math.inf else f"min({value}, {high!r})"
+    out.add(f"{column}[{at}] = {value}")
+
+
+def _count_clipped(out: Writer, sensor: Sensor, value: str) -> None:
+    index = out.plan.observation.sensors.index(sensor)
+    out.add(f"env._clipped[{index}] += ({value} < {sensor.low!r}) | ({value} > {sensor.high!r})")

@@ -1,0 +1,19 @@
+"""The environments that ship with Luban. Each module is imported only when its env is made."""
+
+from luban.adapters.registry import register
+
+# name: (module, step limit, return that counts as solved). A test holds each limit to its class.
+SHIPPED: dict[str, tuple[str, int | None, float | None]] = {
+    "CartPole": ("cartpole", 500, 475.0),
+    "Aim": ("moba.aim", 20, 19.5),
+}
+
+
+def register_shipped() -> None:
+    for name, (module, limit, solved) in SHIPPED.items():
+        register(
+            f"luban/{name}-v0",
+            f"luban.envs.{module}:{name}",
+            max_episode_steps=limit,
+            reward_threshold=solved,
+        )

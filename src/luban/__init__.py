@@ -37,6 +37,10 @@ _LAZY = {
     "make_games": "luban.adapters.making",
     "parallel_env": "luban.adapters.making",
     "aec_env": "luban.adapters.making",
+    "train": "luban.training.train",
+    "evaluate": "luban.training.evaluation",
+    "load": "luban.training.runs",
+    "export": "luban.training.export",
     "check": "luban.doctor",
     "assert_healthy": "luban.doctor",
 }

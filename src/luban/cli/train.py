@@ -1,0 +1,189 @@
+"""`luban train`, `luban eval` and `luban export`."""
+
+import json as json_module
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import field, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from luban.adapters.settings import parse_settings
+from luban.cli.common import ActionSpace, Interpreted, Settings
+from luban.training.options import ALGOS, FIELDS
+
+Switch = Annotated[bool, Parameter(negative=())]
+
+
+def _flag(name: str) -> tuple[str, Any, Any]:
+    """Text that is None until typed: an env's recommendations and a TOML file yield only to what is typed."""
+    option = FIELDS[name]
+    algos = option.metadata["algos"]
+    default = "" if option.default is None else f" Default: {option.default}."
+    group = "Training options" if algos == ALGOS else f"Options of {', '.join(algos)}"
+    parameter = Parameter(help=option.metadata["help"] + default, group=group)
+    return name, Annotated[bool | None if option.type is bool else str | None, parameter], field(default=None)
+
+
+Flags: Any = make_dataclass(
+    "Flags", [_flag(name) for name, option in FIELDS.items() if option.type is not dict], kw_only=True
+)
+
+
+def _settings(assignments: list[str] | None, interpreted: bool) -> dict[str, Any]:
+    return parse_settings(assignments) | ({"compiled": False} if interpreted else {})
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keeps standard output clear of whatever an env prints, from C or a child process too."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def train(
+    target: str | None = None,
+    /,
+    *,
+    out: Path | None = None,
+    settings: Settings = None,
+    config: Path | None = None,
+    init: Path | None = None,
+    resume: Path | None = None,
+    recommended: bool = True,
+    discretise: str | None = None,
+    action_space: ActionSpace = None,
+    interpreted: Interpreted = False,
+    quiet: Switch = False,
+    flags: Annotated[Flags, Parameter(name="*")] = None,
+) -> None:
+    """Train an agent.
+
+    Parameters
+    ----------
+    target
+        A Gymnasium id, module:id, module:Class or file.py:Class.
+    out
+        The run folder to make. By default, a new one under runs/.
+    config
+        A TOML file of options, with the env's settings under [set].
+    init
+        Start from this run's policy.
+    resume
+        Go on with this run from its last checkpoint.
+    recommended
+        Use the options that the env recommends.
+    discretise
+        For q: file.py:function, from a batch of observations to states.
+    quiet
+        Print nothing.
+    """
+    from luban.training.train import train
+
+    train(
+        target,
+        out=out,
+        settings=_settings(settings, interpreted) | ({"action_space": action_space} if action_space else {}),
+        config=config,
+        init=init,
+        resume=resume,
+        recommended=recommended,
+        discretise=discretise,
+        quiet=quiet,
+        **(vars(flags) if flags else {}),
+    )
+
+
+def evaluate(
+    run: Path,
+    /,
+    *,
+    episodes: int = 100,
+    opponent: str | None = None,
+    settings: Settings = None,
+    seed: int = 0,
+    which: Literal["best", "latest"] = "best",
+    stochastic: bool | None = None,
+    episode_limit: int | None = None,
+    target: str | None = None,
+    interpreted: Interpreted = False,
+    json: Switch = False,
+) -> None:
+    """Measure a trained policy on fresh seeds.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    episodes
+        How many to play.
+    opponent
+        In a game: a bot's name or another run.
+    seed
+        Chooses the episodes; none of them was met in training.
+    which
+        The policy to measure.
+    stochastic
+        Draw actions from the policy, where it would take the best.
+    episode_limit
+        Cut episodes after this many steps.
+    target
+        The env to play in, if not the one that the run names.
+    json
+        Print one JSON object and nothing else.
+    """
+    from luban.training.evaluation import evaluate
+
+    with _stdout_to_stderr() if json else nullcontext():
+        result = evaluate(
+            run,
+            episodes,
+            opponent=opponent,
+            settings=_settings(settings, interpreted),
+            seed=seed,
+            which=which,
+            stochastic=stochastic,
+            episode_limit=episode_limit,
+            target=target,
+        )
+    if json:
+        print(json_module.dumps(result.to_json()))
+        return
+    from luban.training.display import Display, details, results_table
+
+    display = Display(quiet=False)
+    display.console.print(results_table({f"vs {result.opponent}" if result.opponent else which: result}))
+    display.say("\n".join(["", *details(result)]).rstrip())
+
+
+def export(
+    run: Path, /, *, onnx: Path, physical: Switch = False, which: Literal["best", "latest"] = "best"
+) -> None:
+    """Write a policy as ONNX, and check the file against onnxruntime.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    onnx
+        The file to write.
+    physical
+        Take raw sensor readings, and return each control in its physical units.
+    which
+        The policy to write.
+    """
+    from luban.training.export import export
+
+    print(export(run, onnx, physical=physical, which=which))

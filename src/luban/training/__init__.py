@@ -1,0 +1,1 @@
+"""Algorithms, networks, self-play and run folders. Only the learners import JAX."""

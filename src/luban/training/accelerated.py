@@ -1,0 +1,92 @@
+"""What the JAX learners share: the backend, the optimiser, and state that can be saved."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from platformdirs import user_cache_dir
+
+from luban.training.blueprint import Blueprint
+from luban.training.features import Normaliser
+from luban.training.networks import Backend, Weights
+from luban.training.options import Options
+from luban.training.policy import Policy
+
+
+@jax.custom_vjp
+def _dense(x: Any, weight: Any, bias: Any) -> Any:
+    return x @ weight + bias
+
+
+def _dense_gradients(saved: tuple[Any, Any], gradient: Any) -> tuple[Any, Any, Any]:
+    x, weight = saved
+    # On a CPU, XLA sums over rows several times faster as a product than as a reduction.
+    return gradient @ weight.T, x.T @ gradient, (jnp.ones((1, len(gradient))) @ gradient)[0]
+
+
+_dense.defvjp(lambda x, weight, bias: (x @ weight + bias, (x, weight)), _dense_gradients)
+JAX = Backend(jnp, _dense, jax.nn.relu)
+
+
+def use_compile_cache() -> None:
+    """Keep compiled programs on disk, unless the user has told JAX where to."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class Optimiser:
+    """Adam, with a rate that is given at each step so that a schedule needs no recompile."""
+
+    def __init__(self, max_norm: float) -> None:
+        self.transform = optax.chain(optax.clip_by_global_norm(max_norm), optax.scale_by_adam(eps=1e-7))
+
+    def start(self, weights: Any) -> Any:
+        shapes = jax.eval_shape(self.transform.init, weights)
+        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+
+    def descend(
+        self, loss: Callable[[Any], Any], weights: Any, state: Any, rate: Any
+    ) -> tuple[Any, Any, Any]:
+        """One step down `loss`, which gives a number and a report. Returns weights, state and report."""
+        gradients, report = jax.grad(loss, has_aux=True)(weights)
+        steps, state = self.transform.update(gradients, state)
+        return jax.tree.map(lambda weight, step: weight - rate * step, weights, steps), state, report
+
+
+class NetworkLearner:
+    """Keeps all that it learns in `state`, a tree of arrays whose "actor" entry is the policy's weights."""
+
+    state: dict[str, Any]
+
+    def __init__(self, blueprint: Blueprint, options: Options, rng: np.random.Generator) -> None:
+        use_compile_cache()
+        self.blueprint, self.interface, self.options, self.rng = blueprint, blueprint.interface, options, rng
+        self.normaliser = Normaliser(blueprint)
+        self.optimiser = Optimiser(options.max_grad_norm)
+        self.device = jax.default_backend()
+
+    def policy(self) -> Policy:
+        return Policy(self.blueprint, self.state["actor"], self.normaliser.scales())
+
+    def adopt(self, policy: Policy) -> None:
+        self.state["actor"] = jax.device_put(policy.weights)
+        self.normaliser.adopt(policy.scales)
+
+    def tensors(self) -> Weights:
+        named = jax.tree.leaves_with_path(self.state)
+        return {"moments": self.normaliser.moments} | {_name(path): np.asarray(leaf) for path, leaf in named}
+
+    def restore(self, tensors: Weights) -> None:
+        self.normaliser.moments = tensors["moments"]
+        self.state = jax.device_put(jax.tree.map_with_path(lambda path, _: tensors[_name(path)], self.state))
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")

@@ -1,0 +1,108 @@
+"""Everything about a policy except its weights: what it sees, what it does, and its network's shape."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from luban.errors import InputError
+from luban.model.actions import Head
+from luban.training.spaces import Leaf, heads_of, leaves_of
+
+Sensor = tuple[float, float, bool]  # low, high, and whether the reading is scaled to [-1, 1]
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What an environment shows and accepts."""
+
+    observations: tuple[Leaf, ...]
+    actions: tuple[Leaf, ...]
+    heads: tuple[Head, ...]
+    uses: tuple[tuple[bool, ...], ...] | None  # [choice of the first head][head]
+    masked: bool
+    features: tuple[tuple[str, ...], ...] | None = None  # names, by leaf
+    sensors: tuple[tuple[Sensor, ...], ...] | None = None  # by leaf
+
+    @classmethod
+    def of(cls, env: Any, masked: bool) -> "Interface":
+        """Read a vector env or a batch of games."""
+        inner = getattr(env, "unwrapped", env)
+        observations = tuple(leaves_of(env.single_observation_space))
+        actions = tuple(leaves_of(env.single_action_space))
+        layout = getattr(inner, "action_layout", None)
+        if layout is not None and layout.mixed:
+            order = [head.name for head in layout.heads]
+            actions = tuple(sorted(actions, key=lambda leaf: order.index(leaf.path[0])))
+        heads = heads_of(actions) if layout is None else layout.heads
+        uses = None if layout is None or layout.uses is None else _frozen(layout.uses.tolist())
+        features = _by_leaf(observations, getattr(inner, "feature_names", None))
+        sensors = _by_leaf(observations, getattr(inner, "sensor_ranges", None))
+        if sensors:
+            sensors = tuple(tuple((float(a), float(b), bool(c)) for a, b, c in leaf) for leaf in sensors)
+        return cls(observations, actions, heads, uses, masked, features, sensors)
+
+    @cached_property
+    def choosers(self) -> tuple[Head, ...]:
+        return tuple(head for head in self.heads if head.discrete)
+
+    @cached_property
+    def mask_width(self) -> int:
+        return sum(math.prod(head.mask_shape) for head in self.choosers)
+
+    @cached_property
+    def num_controls(self) -> int:
+        return sum(head.size for head in self.heads if not head.discrete)
+
+    def require_same(self, now: "Interface", what: str) -> None:
+        """Refuse an env that a policy made for this interface would misread."""
+        for part, before, after in [
+            ("observation", self.observations, now.observations),
+            ("action", self.actions, now.actions),
+        ]:
+            old, new = (", ".join(map(str, leaves)) for leaves in (before, after))
+            if old != new:
+                raise InputError(f"{what} was trained with the {part} {old}, but the env now has {new}")
+        if self.mask_width != now.mask_width or (self.masked and not now.masked):
+            raise InputError(f"{what} was trained with action masks that the env no longer gives")
+        for old_names, new_names in zip(self.features or (), now.features or (), strict=False):
+            if old_names != new_names and sorted(old_names) == sorted(new_names):
+                raise InputError(f"{what} was trained with the env's features in another order")
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    interface: Interface
+    algo: str
+    hidden: tuple[int, ...] = ()
+    activation: str = "relu"
+    memory: int = 0  # the width of the recurrent state
+    convolve: bool = False
+    normalise: bool = False
+    stochastic: bool = False
+    shared: bool = False  # whether the last outputs are a critic's
+    bins: int = 0  # for a table over a Box
+    discretiser: str | None = None  # for a table: "env", or the name of the user's function
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Blueprint":
+        fields = _frozen(data)
+        inner = fields.pop("interface")
+        for name, kind in [("observations", Leaf), ("actions", Leaf), ("heads", Head)]:
+            inner[name] = tuple(kind(**item) for item in inner[name])
+        return cls(Interface(**inner), **fields)
+
+
+def _by_leaf(leaves: tuple[Leaf, ...], listed: Any) -> Any:
+    if listed is None:
+        return None
+    return tuple(tuple(listed.get(leaf.path[0], ()) if leaf.path else listed) for leaf in leaves)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

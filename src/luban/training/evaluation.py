@@ -1,0 +1,91 @@
+"""`luban.evaluate`: measures a run's policy on seeds that its training never saw."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luban.errors import InputError, suggest
+from luban.training import runs
+from luban.training.arena import Arena
+from luban.training.games import Rival
+from luban.training.options import checked
+from luban.training.scores import Evaluation, play
+from luban.training.seeds import Use, env_seed, generator, seeded_globals
+from luban.training.states import Discretiser
+from luban.training.storage import reading
+from luban.training.worlds import World, is_game
+
+
+def evaluate(
+    run: runs.RunPath,
+    episodes: int = 100,
+    *,
+    opponent: runs.RunPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    which: str = "best",
+    stochastic: bool | None = None,
+    episode_limit: int | None = None,
+    target: Any = None,
+    discretise: Discretiser | None = None,
+) -> Evaluation:
+    """Play `episodes` with a run's policy, in its env with `settings` changed, or in `target`.
+
+    In a game it takes each seat in turn against `opponent`, a bot's name or another run. By default that
+    is the last bot that it was trained against.
+    """
+    given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
+    episodes, seed = given["eval_episodes"], given["seed"]
+    opened = runs.open_target(run, settings, target)
+    policy = runs.load(run, which, discretise=discretise or _own_discretiser(run, opened))
+    policy.rng = generator(seed, Use.EVALUATION, 1)
+    policy.stochastic = policy.stochastic if stochastic is None else stochastic
+    with reading(runs.folder_of(run) / runs.RECORD):
+        options = checked(runs.read_record(run)["options"])
+        copies = min(
+            episodes, 1024 if opened.luban_class and options["num_envs"] > 16 else options["num_envs"]
+        )
+    first_seed = env_seed(seed, Use.EVALUATION, 1)
+    with (
+        seeded_globals(seed),
+        World(opened, given.get("episode_limit", options.get("episode_limit"))) as world,
+    ):
+        arena: Arena
+        if is_game(opened):
+            opponent = opponent or opened.settings.get("opponent") or options["bots"][-1]
+            arena = _match(world, copies, first_seed, opponent)
+        elif opponent is not None:
+            raise InputError(f"{opened.name} has one player, so it takes no opponent")
+        else:
+            arena = world.solo(copies, first_seed)
+        policy.interface.require_same(arena.interface, f"the run {Path(run)}")
+        return Evaluation.of(play(policy, arena, episodes), opponent and _name(opponent))
+
+
+def _name(opponent: runs.RunPath) -> str:
+    return opponent if isinstance(opponent, str) else str(Path(opponent))
+
+
+def _own_discretiser(run: runs.RunPath, target: Any) -> Discretiser | None:
+    """The env's function, from the env in hand, which may not be where the run recorded it."""
+    source = runs.load(run, discretise=np.asarray).blueprint.discretiser
+    return getattr(target.creator, "discretise", None) if source == "env" else None
+
+
+def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Arena:
+    with World(world.target) as trial:
+        games = trial.games(1)
+        bots, copies = games.bots, -(-copies // games.seats) * games.seats
+    if opponent in bots:
+        return world.match(copies, seed, [str(opponent)] * copies)
+    if not Path(opponent).expanduser().exists():
+        raise InputError(
+            f"the opponent {_name(opponent)!r} is neither a bot nor a run. {suggest(_name(opponent), bots)}"
+        )
+    rival = runs.load(opponent)
+    rival.rng = generator(seed, Use.EVALUATION, 2)
+    arena = world.match(copies, seed, rivals=[Rival(rival, np.arange(copies))])
+    rival.interface.require_same(arena.interface, f"the opponent {_name(opponent)}")
+    return arena

@@ -1,0 +1,89 @@
+"""From a network's outputs to legal actions. Arrays here are [outputs, rows]."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from luban.model.actions import Head
+from luban.training.blueprint import Interface
+from luban.training.spaces import Arrays, Leaf
+
+ILLEGAL = -1e9
+
+
+class Action(NamedTuple):
+    choices: Any  # [discrete heads, rows], counted from 0; None where there are none
+    controls: Any  # [controls, rows], with the space's bounds at -1 and 1; None where there are none
+
+
+def legal_scores(xp: Any, interface: Interface, outputs: Any, mask: Any) -> Any:
+    """One score for each flag of the mask, which is [rows, flags]."""
+    scores = outputs[: interface.mask_width]
+    return scores if mask is None else xp.where(mask.T.astype(bool), scores, ILLEGAL)
+
+
+def head_scores(xp: Any, interface: Interface, head: Head, scores: Any, choices: Any) -> Any:
+    """One head's scores, given the `choices` of the discrete heads before it."""
+    table = scores[head.mask_start : head.mask_start + math.prod(head.mask_shape)]
+    if head.given is None:
+        return table
+    earlier = choices[interface.choosers.index(interface.heads[head.given])]
+    chosen = xp.equal(np.arange(head.mask_shape[0]).reshape(-1, 1, 1), earlier)
+    return xp.where(chosen, table.reshape(*head.mask_shape, -1), 0.0).sum(0)
+
+
+def choose(xp: Any, interface: Interface, scores: Any, uniform: Any = None) -> Any:
+    """The best choice of each head or, given `uniform` noise, a draw from its softmax."""
+    if not interface.choosers:
+        return None
+    gumbel = None if uniform is None else -xp.log(-xp.log(xp.maximum(uniform, 1e-20)))
+    choices: list[Any] = []
+    start = 0
+    for head in interface.choosers:
+        row = head_scores(xp, interface, head, scores, choices)
+        choices.append((row if gumbel is None else row + gumbel[start : start + head.size]).argmax(0))
+        start += head.size
+    return xp.stack(choices)
+
+
+def draw_noise(interface: Interface, rng: np.random.Generator, rows: int) -> Action:
+    """Uniform noise for the choices and normal noise for the controls."""
+    flags, controls = sum(head.size for head in interface.choosers), interface.num_controls
+    return Action(
+        rng.random((flags, rows), np.float32) if flags else None,
+        rng.standard_normal((controls, rows), np.float32) if controls else None,
+    )
+
+
+def control_range(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and half-width that map [-1, 1] onto a Box. An open side lies two units from the other."""
+    low, high = (np.where(np.abs(bound) < 1e30, bound, np.nan) for bound in leaf.bounds())
+    low = np.where(np.isnan(low), np.where(np.isnan(high), -1, high - 2), low)
+    high = np.where(np.isnan(high), low + 2, high)
+    return ((low + high) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
+
+
+class Decoder:
+    """Turns actions into the arrays of the env's action space."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.leaves = interface.actions
+        self.ranges = [control_range(leaf) for leaf in self.leaves]
+        self.bounds = [
+            [b.astype(int if leaf.discrete else "f") for b in leaf.bounds()] for leaf in self.leaves
+        ]
+
+    def __call__(self, xp: Any, action: Action) -> Arrays:
+        parts, choice, control = [], 0, 0
+        for leaf, (middle, half), (low, high) in zip(self.leaves, self.ranges, self.bounds, strict=True):
+            if leaf.discrete:
+                part = action.choices[choice : choice + leaf.size].T + low
+                choice += leaf.size
+            else:
+                part = action.controls[control : control + leaf.size].T * half + middle
+                part = xp.minimum(xp.maximum(part, low), high)
+                part = part if leaf.dtype.startswith("float") else xp.round(part)
+                control += leaf.size
+            parts.append(part.astype(leaf.dtype).reshape(-1, *leaf.shape))
+        return tuple(parts)

@@ -1,0 +1,150 @@
+"""Measures the policy as it trains: which is best so far, whether it is solved, whether it has settled."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from luban.training.arena import Arena, Episodes, merged
+from luban.training.baselines import IdlePlayer, RandomPlayer
+from luban.training.options import Options
+from luban.training.policy import Player, Policy
+from luban.training.ratings import fit_ratings
+from luban.training.scores import Evaluation, play, selected, standard_error
+from luban.training.seeds import Use, env_seed, generator
+from luban.training.worlds import World
+
+SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
+MOST_CONFIRMING_EPISODES = 2048
+SETTLED_GAIN = 0.01  # of all that has been gained
+
+
+@dataclass
+class Findings:
+    """What the judge has seen, as a checkpoint keeps it."""
+
+    checks: list[dict[str, Any]] = field(default_factory=list)  # steps, score, error, and points by bot
+    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
+    best_steps: int = 0
+    solved_steps: int | None = None
+    next_check: float = 0
+
+
+class Judge:
+    """Plays the same starts at every check, which training and the final measurement never see."""
+
+    def __init__(
+        self, world: World, options: Options, compiled: bool, self_play: bool, findings: Findings
+    ) -> None:
+        self.options, self.compiled, self.findings = options, compiled, findings
+        self.bots = options.bots if self_play else ()
+        self.threshold = None if self_play else world.target.reward_threshold
+        self.arena: Arena
+        if self.bots:
+            each = 64 if compiled else 2
+            names = [name for name in self.bots for _ in range(each)]
+            self.arena = world.match(len(names), self._seed(Use.VALIDATION), names)
+        else:
+            self.arena = world.solo(
+                256 if compiled else min(options.num_envs, 16), self._seed(Use.VALIDATION)
+            )
+        self.episodes = self.arena.rows if compiled or self.bots else max(self.arena.rows, 8)
+
+    def measure_baselines(self) -> None:
+        interface, rng = self.arena.interface, generator(self.options.seed, Use.EVALUATION)
+        for name, player in [("random", RandomPlayer(interface, rng)), ("do nothing", IdlePlayer(interface))]:
+            episodes = self._play(player, Use.EVALUATION, self.episodes)
+            if self._cost(episodes) < 1000 and not self.bots:  # short episodes are cheap and noisy
+                episodes = self._play(player, Use.EVALUATION, self.options.eval_episodes)
+            self.findings.baselines[name] = Evaluation.of(episodes).to_json()
+            if name == "random":
+                self.episodes = max(self.episodes, min(128, int(2000 / episodes["length"].mean())))
+
+    def check(self, policy: Policy, steps: int) -> tuple[bool, dict[str, float]]:
+        """Whether this policy is the one to keep, and what was measured."""
+        findings = self.findings
+        episodes = self._play(policy, Use.VALIDATION, self.arena.rows if self.bots else self.episodes)
+        scores = (episodes["outcome"] + 1) / 2 if self.bots else episodes["return"]
+        check = {"steps": steps, "score": float(scores.mean()), "error": standard_error(scores)}
+        record = max(findings.checks, key=lambda past: past["score"], default=check)
+        findings.checks.append(check)
+        # Later is better unless the evidence says otherwise: the record itself owes something to luck.
+        is_best = check["score"] >= record["score"] - (2 if self.bots else 1) * min(
+            record["error"], check["error"]
+        )
+        report = {"eval/return": float(episodes["return"].mean())}
+        if "success" in episodes:
+            report["eval/success"] = float(np.nan_to_num(episodes["success"]).mean())
+        if self.bots:
+            check["points"] = {
+                name: float((part["outcome"].mean() + 1) / 2) for name, part in self._by_bot(episodes)
+            }
+            report |= {f"eval/versus/{name}": points for name, points in check["points"].items()}
+            report["eval/rating"] = self.ratings()["policies"][str(steps)]
+        elif findings.solved_steps is None and self._confirms(policy, scores, steps):
+            findings.solved_steps, is_best = steps, True
+        if is_best:
+            findings.best_steps = steps
+        # Checks grow rarer as the run goes on, and never take more than a small share of it.
+        gap = min(0.15 * steps, self.options.steps / 25)
+        findings.next_check = steps + max(gap, (3 if self.compiled else 2) * self._cost(episodes))
+        return is_best, report
+
+    def has_settled(self, steps: int) -> bool:
+        """Whether the policy has left the baselines behind, and then gained nothing in half of the run."""
+        checks = self.findings.checks
+        early = [check["score"] for check in checks if check["steps"] <= steps / 2]
+        unsolved = self.threshold is not None and self.findings.solved_steps is None
+        if self.bots or unsolved or not early or len(checks) - len(early) < 3:
+            return False
+        record = max(checks, key=lambda check: check["score"])
+        gain = record["score"] - max(baseline["return_mean"] for baseline in self.findings.baselines.values())
+        return bool(gain > 4 * record["error"] and record["score"] - max(early) <= SETTLED_GAIN * gain)
+
+    def measure(self, policy: Policy) -> list[Evaluation]:
+        """On fresh seeds: one result, or one against each bot."""
+        if not self.bots:
+            return [Evaluation.of(self._play(policy, Use.EVALUATION, self.options.eval_episodes))]
+        rounds = -(-self.options.eval_episodes * len(self.bots) // self.arena.rows)
+        episodes = self._play(policy, Use.EVALUATION, rounds * self.arena.rows)
+        return [Evaluation.of(part, name) for name, part in self._by_bot(episodes)]
+
+    def ratings(self) -> dict[str, dict[str, float]]:
+        checks = self.findings.checks
+        policies, bots = fit_ratings([check["points"] for check in checks], self.arena.rows // len(self.bots))
+        return {"bots": bots, "policies": {str(c["steps"]): r for c, r in zip(checks, policies, strict=True)}}
+
+    def _confirms(self, policy: Policy, returns: np.ndarray, steps: int) -> bool:
+        """Plays fresh episodes until the mean is surely above the threshold, or seems not to be."""
+        if self.threshold is None or returns.mean() < self.threshold:
+            return False
+        fresh: Episodes = {}
+        count = max(32, self.episodes)
+        while count <= MOST_CONFIRMING_EPISODES // 2:
+            fresh = merged(
+                [fresh, self._play(policy, Use.CONFIRMATION, count, steps, len(fresh.get("row", ())))]
+            )
+            returns, count = fresh["return"], len(fresh["row"])
+            margin, error = returns.mean() - self.threshold, standard_error(returns)
+            if margin >= SURE * error and count >= 64:
+                return True
+            if margin < error / 2 or (self._cost(fresh) > steps and count >= 64):
+                return False
+        return False
+
+    def _play(self, player: Player, use: Use, episodes: int, *salt: int) -> Episodes:
+        self.arena.restart(self._seed(use, *salt))
+        if isinstance(player, Policy):
+            player.rng = generator(self.options.seed, use, *salt)
+        return play(player, self.arena, episodes)
+
+    def _seed(self, use: Use, *salt: int) -> int:
+        return env_seed(self.options.seed, use, *salt)
+
+    def _by_bot(self, episodes: Episodes) -> list[tuple[str, Episodes]]:
+        bot = episodes["game"] // (self.arena.rows // len(self.bots))
+        return [(name, selected(episodes, bot == index)) for index, name in enumerate(self.bots)]
+
+    @staticmethod
+    def _cost(episodes: Episodes) -> int:
+        return int(episodes["length"].sum())

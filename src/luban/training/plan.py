@@ -1,0 +1,184 @@
+"""Settles everything about a run before its folder is made, so that bad input leaves nothing behind."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from luban.adapters.targets import Target, load_target
+from luban.errors import InputError, suggest
+from luban.training import runs
+from luban.training.blueprint import Blueprint
+from luban.training.defaults import Traits, blueprint_for, choose_algo, complete
+from luban.training.games import known_bots
+from luban.training.options import FIELDS, Options, checked
+from luban.training.policy import Policy
+from luban.training.seeds import Use, env_seed
+from luban.training.states import Discretiser
+from luban.training.storage import read_tensors, reading
+from luban.training.worlds import World, declared_limit, is_game, is_self_play
+
+BUDGET = ("steps", "minutes", "early_stop")
+FOR_ANY_ALGO = ("gamma", "bots", "curriculum", "episode_limit", "eval_episodes")
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    options: Options
+    blueprint: Blueprint
+    compiled: bool
+    reason: str  # for the choice of algorithm
+    discretise: Discretiser | None = None
+    recommended: tuple[str, ...] = ()  # the options that the env supplied
+
+    @property
+    def self_play(self) -> bool:
+        return is_self_play(self.target)
+
+    def record(self) -> dict[str, Any]:
+        """The options that apply, as a run keeps them."""
+        options = asdict(self.options).items()
+        algo = self.options.algo
+        return {name: value for name, value in options if algo in FIELDS[name].metadata["algos"]}
+
+
+def make_plan(
+    target: Target, given: dict[str, Any], recommended: bool, discretise: Any, start: Policy | None
+) -> Plan:
+    """`given` comes before what the env recommends, which comes before the defaults."""
+    advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
+    if not recommended:
+        advice = {name: value for name, value in advice.items() if name == "bots"}  # a promise, not a tuning
+    if start:
+        given = _shape_of(start.blueprint, given) | given
+        discretise = discretise or start.discretise
+    if discretise:
+        given = {"algo": "q"} | given
+    if {"steps", "minutes"} & set(given):
+        advice = {name: value for name, value in advice.items() if name not in BUDGET}
+
+    traits, settings, bots = _inspect(target, given.get("bots", advice.get("bots")), given.get("seed", 0))
+    algo, reason = choose_algo(traits, advice if "algo" not in advice else {})
+    intended = advice.get("algo", algo)
+    if "algo" in given:
+        algo, reason = given["algo"], "as asked"
+    elif "algo" in advice and all(intended in FIELDS[name].metadata["algos"] for name in given):
+        algo, reason = intended, "as the env recommends"
+    elif not all(algo in FIELDS[name].metadata["algos"] for name in given) or {"bins", "num_states"} & set(
+        given
+    ):
+        algo, reason = choose_algo(traits, given)
+    if algo != intended:
+        advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
+    for name in given:
+        if algo not in (algos := FIELDS[name].metadata["algos"]):
+            raise InputError(f"the option {name} belongs to {' and '.join(algos)}, but this run uses {algo}")
+
+    chosen = advice | given | {"algo": algo} | ({"bots": bots} if is_game(target) else {})
+    if traits.self_play and (algo != "ppo" or not bots):
+        if not (bots and target.luban_class):
+            raise InputError("self-play needs ppo, and a game with at least one bot to be rated against")
+        target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
+        reason += f"; against the bot {bots[-1]}, as only ppo plays itself"
+    source = None
+    if algo == "q":
+        discretise, source, states = _discretiser(target, discretise, chosen, start)
+        traits = replace(traits, num_states=states)
+    elif discretise:
+        raise InputError(f"a discretiser belongs to q, but this run uses {algo}")
+    if "discount" in settings and "discount" in target.settings and target.luban_class:
+        if given.get("gamma", target.settings["discount"]) != target.settings["discount"]:
+            raise InputError("the setting discount and the option gamma must be equal; give only one of them")
+        chosen |= checked({"gamma": target.settings["discount"]})
+    options = complete(traits, chosen)
+    if "discount" in settings:
+        target = target.with_settings(discount=options.gamma)
+    for name in options.curriculum or ():
+        if name not in settings:
+            raise InputError(f"the curriculum names {name!r}, which is no setting. {suggest(name, settings)}")
+    if start:
+        start.interface.require_same(traits.interface, "the policy to start from")
+    blueprint = blueprint_for(traits.interface, options, source)
+    used = tuple(name for name in advice if name not in given)
+    return Plan(target, options, blueprint, traits.compiled, reason, discretise, used)
+
+
+def resumed_plan(
+    run: runs.RunPath, target: Any, settings: Mapping[str, Any], given: dict[str, Any], discretise: Any
+) -> Plan:
+    folder, record = runs.folder_of(run), runs.read_record(run)
+    if fixed := sorted(set(given) - {*BUDGET, "media"}):
+        raise InputError(
+            f"a resumed run keeps its options, so {fixed[0]} cannot change. Start a new one with --init"
+        )
+    with reading(folder / runs.RECORD):
+        options = checked(record["options"], f" in {folder / runs.RECORD}")
+        changed = [name for name in settings if "'unsaved'" not in repr(record["settings"].get(name))]
+    if changed:
+        raise InputError(
+            f"a resumed run keeps its settings, so {changed[0]} cannot change. Start a new one with --init"
+        )
+    if {"steps", "minutes"} & set(given):
+        options |= {"steps": int(FIELDS["steps"].metadata["high"]), "minutes": None, "early_stop": False}
+    opened = runs.open_target(run, settings, target)
+    traits = _inspect(opened, options.get("bots"), options["seed"])[0]
+    with reading(folder / runs.CHECKPOINT):
+        blueprint = Blueprint.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
+    blueprint.interface.require_same(traits.interface, f"the run {folder}")
+    if source := blueprint.discretiser:
+        own = getattr(opened.creator, "discretise", None) if source == "env" else None
+        discretise = discretise or own or runs.find_discretiser(source, folder)
+    return Plan(opened, Options(**options | given), blueprint, traits.compiled, "resumed", discretise)
+
+
+def _inspect(
+    target: Target, wanted_bots: Any, seed: int
+) -> tuple[Traits, Mapping[str, Any], tuple[str, ...]]:
+    """Builds one copy, to see its spaces, its settings and its bots."""
+    bots: tuple[str, ...] = ()
+    seed = env_seed(seed, Use.TRAINING)
+    with World(target) as world:
+        if is_game(target):
+            arena = world.match(1, seed)
+            bots = known_bots(wanted_bots, arena.env)
+        elif wanted_bots:
+            raise InputError("the option bots is for games with several seats")
+        if not is_self_play(target):
+            arena = world.solo(1, seed)  # type: ignore[assignment]
+        inner = getattr(arena.env, "unwrapped", arena.env)
+        settings = dict(getattr(inner, "settings", {}))
+        traits = Traits(
+            arena.interface, arena.trusted, is_self_play(target), declared_limit(target, arena.env), None
+        )
+    return traits, settings, bots
+
+
+def _shape_of(blueprint: Blueprint, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that a policy's weights depend on."""
+    shape: dict[str, Any] = {"algo": blueprint.algo, "bins": blueprint.bins}
+    if blueprint.algo != "q":
+        shape = {name: getattr(blueprint, name) for name in ("algo", "hidden", "activation", "convolve")}
+        shape["normalise_observations"] = blueprint.normalise
+    if blueprint.algo == "ppo":
+        shape |= {"recurrent": blueprint.memory > 0, "shared": blueprint.shared}
+    for name, value in shape.items():
+        if given.get(name, value) != value:
+            raise InputError(
+                f"the policy to start from has {name} {value}, so this run cannot have {given[name]}"
+            )
+    return shape
+
+
+def _discretiser(target: Target, given: Any, options: Mapping[str, Any], start: Policy | None) -> Any:
+    """The function, the name under which a run keeps it, and its number of states."""
+    own = getattr(target.creator, "discretise", None)
+    if options.get("bins") or not (given or own):
+        return None, None, None
+    if given and given is not own:
+        named = load_target(given)
+        function, source, states = named.creator, named.name, len(start.weights["table"]) if start else None
+    else:
+        function, source, states = own, "env", getattr(target.creator, "num_states", None)
+    if not (states := options.get("num_states", states)):
+        raise InputError("a discretiser needs num_states, the number of states that it gives")
+    return function, source, states

@@ -1,0 +1,197 @@
+"""The run folder: what it records, and how a policy and its env are found again."""
+
+import io
+import itertools
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from enum import Enum
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luban.adapters.targets import Target, load_target
+from luban.errors import InputError
+from luban.model.fields import Range
+from luban.training.policy import Policy
+from luban.training.states import Discretiser
+from luban.training.storage import read_json, reading, write_atomically, write_json, writing
+
+RunPath = str | PathLike[str]
+RECORD, SUMMARY = "run.json", "summary.json"
+BEST, LATEST, CHECKPOINT = "best.safetensors", "latest.safetensors", "checkpoint.safetensors"
+LIBRARIES = ("luban-rl", "gymnasium", "numpy", "numba", "jax", "optax")
+
+
+def is_run(path: RunPath) -> bool:
+    return (Path(path).expanduser() / RECORD).is_file()
+
+
+def folder_of(run: RunPath) -> Path:
+    """The folder of a run, which may be named by one of its policy files."""
+    path = Path(run).expanduser()
+    folder = path.parent if path.is_file() else path
+    if not is_run(folder):
+        raise InputError(
+            f"{folder} is not a run: it has no {RECORD}" if folder.is_dir() else f"there is no run {path}"
+        )
+    return folder
+
+
+def require_unused(out: RunPath) -> None:
+    folder = Path(out).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        advice = f", or go on with `luban train --resume {folder}`" if is_run(folder) else ""
+        raise InputError(f"{folder} already exists and is never overwritten. Choose another --out{advice}")
+
+
+def new_folder(out: RunPath | None, target: Target) -> Path:
+    if out is not None:
+        require_unused(out)
+        with writing(folder := Path(out).expanduser()):
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    name = re.sub(r"[^\w.-]+", "_", re.split(r"[:/]", target.name)[-1])
+    with writing(Path("runs")):
+        Path("runs").mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            try:
+                (folder := Path("runs", f"{name}-{number}")).mkdir()
+                break
+            except FileExistsError:
+                continue
+    return folder
+
+
+def write_record(folder: Path, target: Target, **more: Any) -> None:
+    tables: list[np.ndarray] = []
+    settings = {name: _encoded(value, tables) for name, value in target.settings.items()}
+    for index, table in enumerate(tables):
+        np.save(content := io.BytesIO(), table, allow_pickle=False)
+        write_atomically(folder / f"table{index}.npy", content.getvalue())
+    versions = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+    write_json(folder / RECORD, {"target": target.name, "settings": settings, **more, "versions": versions})
+
+
+def read_record(run: RunPath) -> dict[str, Any]:
+    return read_json(folder_of(run) / RECORD)
+
+
+def _encoded(value: Any, tables: list[np.ndarray]) -> Any:
+    match value:
+        case Enum() if not isinstance(value, int | str):
+            return {"unsaved": repr(value)}
+        case np.generic():
+            return _encoded(value.item(), tables)
+        case None | bool() | int() | float() | str():
+            return value
+        case PathLike():
+            return {"path": str(value)}
+        case list():
+            return [_encoded(item, tables) for item in value]
+        case tuple():
+            return {"tuple": _encoded(list(value), tables)}
+        case Range():
+            return {"range": _encoded([value.low, value.high], tables)}
+        case dict():
+            return {"dict": [_encoded(list(pair), tables) for pair in value.items()]}
+        case np.ndarray() if not value.dtype.hasobject:
+            tables.append(value)
+            return {"table": len(tables) - 1}
+    return {"unsaved": repr(value)[:200]}
+
+
+def _decoded(value: Any, folder: Path, name: str) -> Any:
+    match value:
+        case list():
+            return [_decoded(item, folder, name) for item in value]
+        case {"path": path}:
+            return Path(path)
+        case {"tuple": items}:
+            return tuple(_decoded(items, folder, name))
+        case {"range": ends}:
+            return Range(*_decoded(ends, folder, name))
+        case {"dict": pairs}:
+            return dict(_decoded(pairs, folder, name))
+        case {"table": int(index)}:
+            with reading(path := folder / f"table{index}.npy"):
+                return np.load(path, allow_pickle=False)
+        case {"unsaved": shown}:
+            raise InputError(f"the setting {name} was {shown}, which a run cannot store. Give it again")
+    return value
+
+
+def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target: Any = None) -> Target:
+    """The run's env, with `settings` over its own. `target` stands in for one that has moved."""
+    folder, record, given = folder_of(run), read_record(run), dict(settings or {})
+    with reading(folder / RECORD):
+        own = {
+            name: _decoded(value, folder, name)
+            for name, value in record["settings"].items()
+            if name not in given
+        }
+        name = str(record["target"])
+    if target is None:
+        try:
+            target = import_named(name, folder)
+        except InputError as error:
+            raise InputError(f"cannot open the env of {folder}: {error}\nName it with --target.") from error
+    opened = load_target(target)
+    return load_target(opened, own | dict(opened.settings) | given)
+
+
+def import_named(name: str, folder: Path) -> Target:
+    """What a run names. It may not lie in the run itself, where it would be a stranger's code."""
+    place = name if name.endswith(".py") else name.rpartition(":")[0]
+    if place.endswith(".py"):
+        files = [Path(place).expanduser()]
+    else:
+        stem = Path(*place.split("."))
+        files = [
+            Path(base, stem.with_name(stem.name + end))
+            for base in ("", *sys.path)
+            for end in ("", ".py")
+            if place
+        ]
+        files = [file for file in files if file.exists()]
+    if any(folder.resolve() in (file.resolve(), *file.resolve().parents) for file in files):
+        raise InputError(f"it names {name}, and code inside a run folder is never run")
+    if place.partition(".")[0] in sys.stdlib_module_names - {"__main__"} and not place.endswith(".py"):
+        raise InputError(f"it names {name}, which is no environment")
+    target = load_target(name)
+    if isinstance(target.creator, type) and not hasattr(target.creator, "step"):
+        raise InputError(f"it names {name}, which is no environment")
+    return target
+
+
+def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None) -> Policy:
+    """The "best" or "latest" policy of a run, or the one in a `.safetensors` file.
+
+    A table over a discretiser needs that function: the env's own, the one that the run names, or `discretise`.
+    """
+    if which not in ("best", "latest"):
+        raise InputError(f"a run holds the policies 'best' and 'latest', not {which!r}")
+    path = Path(run).expanduser()
+    if not path.is_file() and path.suffix != ".safetensors":
+        path = folder_of(run) / (BEST if which == "best" else LATEST)
+    policy = Policy.read(path)
+    if source := policy.blueprint.discretiser:
+        policy.discretise = discretise or find_discretiser(source, folder_of(path))
+    return policy
+
+
+def find_discretiser(source: str, folder: Path) -> Discretiser:
+    try:
+        if source == "env":
+            found = import_named(read_record(folder)["target"], folder).creator.discretise  # type: ignore[attr-defined]
+        else:
+            found = import_named(source, folder).creator
+    except (InputError, AttributeError) as error:
+        raise InputError(
+            f"cannot find the run's discretiser: {error}\nPass it again as `discretise`."
+        ) from error
+    return found

@@ -1,0 +1,235 @@
+"""The training loop: update, log, check, save."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from luban.training import runs
+from luban.training.arena import Arena, NotFiniteError
+from luban.training.budget import Budget
+from luban.training.judge import Findings, Judge
+from luban.training.league import League
+from luban.training.metrics import Averages, MetricsLog
+from luban.training.networks import Weights
+from luban.training.plan import Plan
+from luban.training.policy import Policy
+from luban.training.scores import selected
+from luban.training.seeds import Use, env_seed, generator
+from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
+from luban.training.worlds import World
+
+SECONDS_BETWEEN_CHECKPOINTS = 5
+ROWS_IN_A_RUN = 400
+LEAST_BEFORE_SETTLING = 0.08  # of the budget
+
+
+class Learner(Protocol):
+    device: str
+
+    def update(self, pace: float, progress: float) -> tuple[int, dict[str, float]]: ...
+    def policy(self) -> Policy: ...
+    def adopt(self, policy: Policy) -> None: ...
+    def tensors(self) -> Weights: ...
+    def restore(self, tensors: Weights) -> None: ...
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a callback is told after each update."""
+
+    steps: int
+    seconds: float
+    progress: float  # from 0 to 1
+    metrics: dict[str, float]  # the latest value of each column of metrics.csv
+    env: Any  # the vector env or batch of games that is being trained on, unwrapped
+    policy: Callable[[], Policy]  # makes a copy of the present policy
+
+
+Callback = Callable[[Update], Any]
+
+
+class Session:
+    def __init__(self, plan: Plan, world: World, resume: Path | None = None) -> None:
+        self.plan, self.options = plan, plan.options
+        self.budget, findings, saved = Budget(), Findings(), {}
+        if resume:
+            saved, notes = read_tensors(resume / runs.CHECKPOINT)
+            with reading(resume / runs.CHECKPOINT):
+                self.budget, findings = Budget(**notes["budget"]), Findings(**notes["findings"])
+        # A resumed run must not replay the episodes that it began with.
+        seed = env_seed(self.options.seed, Use.TRAINING, self.budget.steps)
+        self.rng = generator(self.options.seed, Use.TRAINING, self.budget.steps)
+        self.league = League(world, self.options, seed, self.rng) if plan.self_play else None
+        self.arena: Arena = self.league.arena if self.league else world.solo(self.options.num_envs, seed)
+        self.env = getattr(self.arena.env, "unwrapped", self.arena.env)
+        self.judge = Judge(world, self.options, plan.compiled, plan.self_play, findings)
+        self.learner = self._make_learner()
+        if resume:
+            with reading(resume / runs.CHECKPOINT):
+                self.learner.restore(under("learner", saved))
+                if self.league:
+                    self.league.restore(under("league", saved), plan.blueprint)
+        if self.options.curriculum:
+            self._follow_curriculum()
+            self.arena.restart(seed)
+        self.latest: dict[str, float] = {}
+        self.ending = "the budget was spent"
+
+    def start_from(self, policy: Policy, checkpoint: Path) -> None:
+        """Take a trained policy, and its critics too where its run still has them."""
+        if checkpoint.is_file() and checkpoint.name == runs.CHECKPOINT:
+            saved, own = under("learner", read_tensors(checkpoint)[0]), self.learner.tensors()
+            if all(name in saved and saved[name].shape == np.shape(array) for name, array in own.items()):
+                self.learner.restore(saved)
+        self.learner.adopt(policy)
+
+    def begin(self, folder: Path, trained: bool = False) -> None:
+        """Save a first checkpoint, so that the run can be loaded and resumed from now on."""
+        self.folder = folder
+        policy = self.learner.policy()
+        if self.league:
+            self.league.start(policy)
+        if not (folder / runs.BEST).exists():
+            policy.save(folder / runs.BEST)
+        self.save()
+        self.log = MetricsLog(folder, self.budget.steps)
+        self.check_first = trained
+
+    def run(self, callbacks: list[Callback], may_settle: bool) -> None:
+        options, budget, findings = self.options, self.budget, self.judge.findings
+        started = time.perf_counter() - budget.seconds
+        if "do nothing" not in findings.baselines:
+            self.judge.measure_baselines()
+        if self.check_first:
+            self.judge.check(self.learner.policy(), budget.steps)
+        length = round(findings.baselines["random"]["length_mean"])
+        if self.plan.compiled:
+            self.arena.stagger(length, self.rng)
+        findings.next_check = findings.next_check or min(4 * length * self.judge.episodes, options.steps / 10)
+        averages, logged, checked_at = Averages(), (budget.steps, budget.seconds), budget.progress(options)
+        next_row, next_save = 0.0, budget.seconds + SECONDS_BETWEEN_CHECKPOINTS
+        ended = budget.progress(options) >= 1
+        while not ended:
+            self._update(averages)
+            budget.seconds = time.perf_counter() - started
+            progress = budget.progress(options)
+            ended, row = progress >= 1, {}
+            # Against a clock, the steps of the whole run are not known.
+            overdue = options.minutes and progress - checked_at > 0.05 and not self.league
+            if ended or overdue or budget.steps >= findings.next_check:
+                row, checked_at = self._check(may_settle), progress
+                ended = budget.progress(options) >= 1
+            if row or budget.steps >= next_row:
+                speed = (budget.steps - logged[0]) / max(budget.seconds - logged[1], 1e-9)
+                row = {"steps": budget.steps, "seconds": budget.seconds, **averages.means(), **row}
+                self.latest |= (row := row | {"steps_per_second": speed})
+                self.log.write(row)
+                averages, logged = Averages(), (budget.steps, budget.seconds)
+                next_row = budget.steps * (1 + min(0.02, 1 / (ROWS_IN_A_RUN * progress)))
+            metrics = self.latest | averages.means()
+            update = Update(budget.steps, budget.seconds, progress, metrics, self.env, self.learner.policy)
+            # `is`, so that a callback which returns a number or an array stops nothing.
+            if any([callback(update) is False for callback in callbacks]) and not ended:
+                self.ending, ended = "the callback stopped it", True
+                self.log.write({"steps": budget.steps, "seconds": budget.seconds, **self._check(False)})
+            if ended or budget.seconds >= next_save:
+                self.save()
+                next_save = time.perf_counter() - started + SECONDS_BETWEEN_CHECKPOINTS
+
+    def save(self) -> None:
+        tensors = prefixed("learner", self.learner.tensors())
+        if not all(np.isfinite(array).all() for array in tensors.values()):
+            raise NotFiniteError(self._diagnosis("a weight"))
+        if self.league:
+            tensors |= prefixed("league", self.league.tensors())
+        notes = {"budget": asdict(self.budget), "findings": asdict(self.judge.findings)}
+        write_tensors(
+            self.folder / runs.CHECKPOINT, tensors, notes | {"policy": self.plan.blueprint.to_json()}
+        )
+        policy = self.learner.policy()
+        policy.save(self.folder / runs.LATEST)
+        if not self.judge.findings.checks:
+            policy.save(self.folder / runs.BEST)
+
+    def _update(self, averages: Averages) -> None:
+        budget, progress = self.budget, self.budget.progress(self.options)
+        if self.options.curriculum:
+            self._follow_curriculum()
+        with np.errstate(over="ignore", invalid="ignore"):  # reported below, with a cause
+            steps, report = self.learner.update(budget.pace(self.options), progress)
+        for name, value in report.items():
+            if not math.isfinite(value):
+                raise NotFiniteError(self._diagnosis(f"the {name.replace('_', ' ')}"))
+        budget.steps += steps
+        episodes = self.arena.drain()
+        if self.league:
+            report |= self.league.advance(episodes, self.learner.policy, budget.steps, progress)
+            if episodes and self.league.arena.opposed:  # against itself it wins half, whatever it has learnt
+                episodes = selected(episodes, episodes["game"] < self.league.arena.opposed)
+        averages.add_episodes(episodes)
+        averages.add(report)
+
+    def _check(self, may_settle: bool) -> dict[str, float]:
+        options, budget, policy = self.options, self.budget, self.learner.policy()
+        if not all(np.isfinite(array).all() for array in policy.weights.values()):
+            raise NotFiniteError(self._diagnosis("a weight"))
+        is_best, report = self.judge.check(policy, budget.steps)
+        if is_best:
+            policy.save(self.folder / runs.BEST)
+        if not options.early_stop or budget.progress(options) >= 1:
+            return report
+        solved = self.judge.findings.solved_steps is not None
+        if solved and not self.plan.compiled:
+            self.ending, budget.last_step = "it was solved", budget.steps
+        elif (
+            not budget.last_step
+            and may_settle
+            and (solved or budget.progress(options) >= LEAST_BEFORE_SETTLING)
+        ):
+            if self.judge.has_settled(budget.steps):
+                self.ending = "it had stopped improving"
+                budget.cool_down(options)
+        return report
+
+    def _follow_curriculum(self) -> None:
+        share = min(1.0, 2 * self.budget.progress(self.options))
+        settings = {}
+        for name, (start, end) in self.options.curriculum.items():
+            value = start + (end - start) * share
+            settings[name] = round(value) if isinstance(start, int) and isinstance(end, int) else value
+        self.env.configure(**settings)
+
+    def _diagnosis(self, what: str) -> str:
+        options = self.options
+        largest = max(float(np.abs(part).max()) for part in self.arena.obs)
+        reward = self.arena.largest_reward
+        if reward > (1e15 if options.normalise else 1e4):
+            cause = f"rewards as large as {reward:.3g}. Scale them to about 1"
+        elif largest > (1e15 if self.plan.blueprint.normalise else 1e4):
+            cause = f"observations as large as {largest:.3g}. Scale them to about 1, or normalise them"
+        else:
+            cause = f"a learning rate that is too high. Try a tenth of {options.learning_rate:g}"
+        return f"{what} stopped being finite after {self.budget.steps:,} steps. The likely cause: {cause}"
+
+    def _make_learner(self) -> Learner:
+        arguments = self.plan.blueprint, self.options, self.rng, self.arena
+        if self.options.algo == "q":
+            from luban.training.tabular import QLearning
+
+            return QLearning(*arguments, self.plan.discretise)
+        if self.options.algo == "dqn":
+            from luban.training.dqn import DQN
+
+            return DQN(*arguments)
+        if self.options.algo == "sac":
+            from luban.training.sac import SAC
+
+            return SAC(*arguments)
+        from luban.training.ppo import PPO
+
+        return PPO(*arguments)

@@ -1,0 +1,126 @@
+"""Takes Gymnasium spaces apart into leaves, which are plain data that a policy file can hold."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from luban.errors import InputError
+from luban.model.actions import Head
+
+Arrays = tuple[Any, ...]  # one array per leaf, each [rows, *leaf.shape]
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation or action."""
+
+    path: Path  # the keys and positions that lead to it
+    shape: tuple[int, ...]
+    dtype: str
+    discrete: bool  # whether the numbers name choices, where those of a Box measure something
+    low: tuple[float, ...]  # one bound for all the numbers, or one for each
+    high: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def name(self, whole: str) -> str:
+        return ".".join(map(str, self.path)) or whole
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.broadcast_to(self.low, self.size), np.broadcast_to(self.high, self.size)
+
+    def counts(self) -> list[int]:
+        """How many values each number can take."""
+        low, high = self.bounds()
+        return (high - low + 1).astype(int).tolist()
+
+    def __str__(self) -> str:
+        kind = f"choices of {self.counts()}" if self.discrete else f"Box{self.shape}"
+        return f"{self.name('')}: {kind}" if self.path else kind
+
+
+def leaves_of(space: spaces.Space, path: Path = ()) -> Iterator[Leaf]:
+    low: Any
+    high: Any
+    match space:
+        case spaces.Dict() | spaces.Tuple():
+            for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+                yield from leaves_of(part, (*path, key))
+            return
+        case spaces.Discrete():
+            low, high = space.start, space.start + space.n - 1
+        case spaces.MultiDiscrete():
+            low, high = space.start, space.start + space.nvec - 1
+        case spaces.MultiBinary():
+            low, high = 0, 1
+        case spaces.Box():
+            low, high = space.low, space.high
+        case _:
+            raise InputError(
+                f"cannot train on the space {space}. Wrap the env so that it uses Box, Discrete, "
+                "MultiDiscrete or MultiBinary, or a Dict or Tuple of those"
+            )
+    shape = tuple(map(int, space.shape or ()))
+    yield Leaf(path, shape, str(space.dtype), not isinstance(space, spaces.Box), _brief(low), _brief(high))
+
+
+def _brief(bound: Any) -> tuple[float, ...]:
+    numbers = np.ravel(bound).astype(float)
+    return tuple((numbers[:1] if (numbers == numbers[0]).all() else numbers).tolist())
+
+
+def split(leaves: Sequence[Leaf], value: Any) -> Arrays:
+    """The arrays inside an observation or action."""
+    parts = []
+    for leaf in leaves:
+        part = value
+        for key in leaf.path:
+            part = part[key]
+        parts.append(np.asarray(part))
+    return tuple(parts)
+
+
+def join(leaves: Sequence[Leaf], parts: Sequence[Any], depth: int = 0) -> Any:
+    """The reverse of `split`."""
+    if len(leaves[0].path) == depth:
+        return parts[0]
+    groups: dict[str | int, list[int]] = {}
+    for index, leaf in enumerate(leaves):
+        groups.setdefault(leaf.path[depth], []).append(index)
+    joined = {
+        key: join([leaves[i] for i in members], [parts[i] for i in members], depth + 1)
+        for key, members in groups.items()
+    }
+    return tuple(joined.values()) if isinstance(leaves[0].path[depth], int) else joined
+
+
+def heads_of(leaves: Sequence[Leaf]) -> tuple[Head, ...]:
+    """Heads for an action space that comes with no layout. Masks follow one another in a row."""
+    heads, start = [], 0
+    for leaf in leaves:
+        name = leaf.name("action")
+        if not leaf.discrete:
+            heads.append(Head(name, leaf.size, False, is_vector=True))
+            continue
+        for index, count in enumerate(leaf.counts()):
+            label = f"{name}[{index}]" if leaf.shape else name
+            heads.append(Head(label, count, True, mask_start=start, mask_shape=(count,)))
+            start += count
+    return tuple(heads)
+
+
+def take(arrays: Arrays, index: Any) -> Arrays:
+    return tuple(array[index] for array in arrays)
+
+
+def storage_for(leaves: Sequence[Leaf], *rows: int) -> Arrays:
+    """Zeroed arrays in the narrow types that the networks read."""
+    narrow = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
+    return tuple(np.zeros((*rows, *leaf.shape), narrow.get(leaf.dtype, leaf.dtype)) for leaf in leaves)

@@ -1,0 +1,183 @@
+"""`luban.train`: from a target to a run folder."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
+
+from luban.adapters.targets import load_target
+from luban.errors import InputError
+from luban.training import runs
+from luban.training.arena import NotFiniteError
+from luban.training.display import Display
+from luban.training.media import CurvePainter, record_gif
+from luban.training.options import checked, read_config
+from luban.training.plan import make_plan, resumed_plan
+from luban.training.policy import Policy
+from luban.training.scores import Evaluation
+from luban.training.seeds import seeded_globals
+from luban.training.session import Callback, Session
+from luban.training.storage import write_json, writing
+from luban.training.worlds import World
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. It stands for its folder wherever a run is asked for."""
+
+    folder: Path
+    options: dict[str, Any]
+    steps: int
+    seconds: float
+    ending: str  # why it ended
+    policy: Policy  # the best one
+    evaluations: list[Evaluation]  # of that policy on fresh seeds: one, or one for each bot of a game
+    baselines: dict[str, Evaluation]  # "random" and "do nothing"
+    threshold: float | None
+    ratings: dict[str, float]  # Elo of the bots and of "policy", after self-play
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self.evaluations[-1]
+
+    @property
+    def solved(self) -> bool | None:
+        return None if self.threshold is None else self.evaluation.return_mean >= self.threshold
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **{
+                name: getattr(self, name)
+                for name in ("steps", "seconds", "ending", "threshold", "solved", "ratings")
+            },
+            "evaluations": [evaluation.to_json() for evaluation in self.evaluations],
+            "baselines": {name: evaluation.to_json() for name, evaluation in self.baselines.items()},
+        }
+
+
+def train(
+    target: Any = None,
+    *,
+    out: runs.RunPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: runs.RunPath | None = None,
+    init: runs.RunPath | None = None,
+    resume: runs.RunPath | None = None,
+    recommended: bool = True,
+    discretise: Any = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Result:
+    """Train an agent on `target`, and leave a run in `out` (by default a new folder under `runs/`).
+
+    `options` are those of `luban.training.options.Options`. They come before a TOML `config`, which comes
+    before the env's `train_options`; `recommended=False` ignores those. `init` starts from another run's
+    policy, and `resume` goes on with a run. `callback` gets an `Update` after each update, and stops the
+    run by returning False. `discretise` gives Q-learning a state for each of a batch of observations.
+    """
+    from_file, file_settings = read_config(config) if config else ({}, {})
+    given, settings = from_file | checked(options), file_settings | dict(settings or {})
+    start = runs.load(init, discretise=discretise if callable(discretise) else None) if init else None
+    with ExitStack() as stack:
+        stack.enter_context(seeded_globals(given.get("seed", 0)))
+        # NumPy's idle BLAS threads spin, which would take the cores from JAX.
+        stack.enter_context(threadpool_limits(1, "blas"))
+        if resume:
+            if init or out:
+                raise InputError(
+                    "--resume goes on in the run's own folder, so it takes neither --init nor --out"
+                )
+            stack.enter_context(_locked(folder := runs.folder_of(resume)))
+            plan = resumed_plan(folder, target, settings, given, discretise)
+        elif target is None and not init:
+            raise InputError("name an environment to train on, or a run to go on with --resume")
+        else:
+            if out is not None:
+                runs.require_unused(out)
+            opened = (
+                runs.open_target(init, settings) if init and target is None else load_target(target, settings)
+            )
+            plan = make_plan(opened, given, recommended, discretise, start)
+        painter = stack.enter_context(CurvePainter()) if plan.options.media else None
+        world = stack.enter_context(World(plan.target, plan.options.episode_limit))
+        session = Session(plan, world, folder if resume else None)
+        if resume:
+            _extend(session, given)
+        else:
+            if init and start:
+                session.start_from(
+                    start, (Path(init) if Path(init).is_dir() else Path(init).parent) / runs.CHECKPOINT
+                )
+            stack.enter_context(_locked(folder := runs.new_folder(out, plan.target)))
+            if runs.is_run(folder):
+                runs.require_unused(folder)  # another process took it in the meantime
+        session.begin(folder, trained=start is not None)
+        origin = runs.read_record(folder).get("init") if resume else init and str(Path(init).resolve())
+        runs.write_record(folder, plan.target, options=plan.record(), init=origin)
+        display = Display(quiet)
+        display.announce(plan, folder, session.learner.device)
+        try:
+            with display:
+                may_settle = not (callback or plan.options.curriculum)
+                session.run([display.show, *([callback] if callback else [])], may_settle)
+        except NotFiniteError as error:
+            raise NotFiniteError(f"{error}. The last good policy is in {folder}") from None
+        except KeyboardInterrupt:
+            display.say(f"Interrupted. Go on from the last checkpoint with: luban train --resume {folder}")
+            raise
+        result = _conclude(session)
+        if painter:
+            painter.paint(folder)
+            problems = [record_gif(plan, result.policy, result.evaluation, folder), painter.wait()]
+            for problem in filter(None, problems):
+                display.say(problem)
+        display.summarise(result)
+        return result
+
+
+def _locked(folder: Path) -> Any:
+    with writing(folder):
+        try:
+            return FileLock(folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"another process is training in {folder}") from None
+
+
+def _extend(session: Session, given: Mapping[str, Any]) -> None:
+    """Let a resumed run go on to a new budget, which counts from the run's start."""
+    budget = session.budget
+    if {"steps", "minutes"} & set(given):
+        budget.last_step = None
+    if budget.progress(session.options) >= 1:
+        session.ending = "it had already finished; give a larger --steps or --minutes to go on"
+
+
+def _conclude(session: Session) -> Result:
+    plan, judge, folder = session.plan, session.judge, session.folder
+    policy = runs.load(folder / runs.BEST, discretise=plan.discretise)
+    ratings = {}
+    if plan.self_play:
+        fitted = judge.ratings()
+        ratings = fitted["bots"] | {"policy": fitted["policies"][str(judge.findings.best_steps)]}
+    result = Result(
+        folder,
+        plan.record(),
+        session.budget.steps,
+        session.budget.seconds,
+        session.ending,
+        policy,
+        judge.measure(policy),
+        {name: Evaluation(**fields) for name, fields in judge.findings.baselines.items()},
+        judge.threshold,
+        ratings,
+    )
+    write_json(folder / runs.SUMMARY, {"target": plan.target.name, **result.to_json()})
+    return result

@@ -1,0 +1,68 @@
+"""Opens a target as the vector env or the batch of games that an arena steps."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from luban.adapters.targets import Target
+from luban.training.arena import Arena
+from luban.training.games import GameArena, Rival
+
+SOLO_SETTINGS = ("opponent", "seat")  # they make a game a single-agent env
+
+
+def is_game(target: Target) -> bool:
+    seats = getattr(target.creator, "seats", 1)
+    return isinstance(seats, int) and seats > 1
+
+
+def is_self_play(target: Target) -> bool:
+    return is_game(target) and not ("opponent" in target.settings and target.luban_class)
+
+
+class World(ExitStack):
+    """Builds batches of one target, and closes them all on exit."""
+
+    def __init__(self, target: Target, limit: int | None = None) -> None:
+        super().__init__()
+        self.target, self.limit = target, limit
+
+    def solo(self, copies: int, seed: int) -> Arena:
+        env = self.target.make_vec(copies, AutoresetMode.DISABLED)
+        self.callback(env.close)
+        return Arena(env, copies, seed, self.limit)
+
+    def games(self, copies: int) -> Any:
+        """An outside class with `seats` is taken to be a batch of games, built as `cls(copies, **settings)`."""
+        if self.target.luban_class:
+            from luban.adapters.games import GameBatch
+            from luban.adapters.making import rules_and_options
+
+            rules, settings = rules_and_options(self.target, {})
+            games = GameBatch(rules, copies, **{k: v for k, v in settings.items() if k not in SOLO_SETTINGS})
+        else:
+            games = self.target.creator(copies, **self.target.settings)
+        if hasattr(games, "close"):
+            self.callback(games.close)
+        return games
+
+    def match(
+        self, copies: int, seed: int, bots: Sequence[str] = (), rivals: Sequence[Rival] = ()
+    ) -> GameArena:
+        return GameArena(self.games(copies), copies, seed, self.limit, bots, rivals)
+
+
+def declared_limit(target: Target, env: Any) -> int | None:
+    """The longest that an episode can last, where the env says."""
+    inner = getattr(env, "unwrapped", env)
+    first = inner.envs[0] if hasattr(inner, "envs") else inner
+    limits = [
+        target.settings.get("max_episode_steps"),
+        getattr(getattr(first, "spec", None), "max_episode_steps", None),
+        getattr(inner, "max_steps", None),
+        getattr(target.spec, "max_episode_steps", None),
+        getattr(target.luban_class, "max_steps", None),
+    ]
+    return next((limit for limit in limits if isinstance(limit, int)), None)

@@ -1,0 +1,1 @@
+"""Experiments on an env. Each plays it in its own way and tells the lab what it saw."""

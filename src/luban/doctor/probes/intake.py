@@ -1,0 +1,104 @@
+"""Builds the first instance, and learns the env's spaces, source and age from it."""
+
+import inspect
+import pickle
+from typing import Any
+
+import gymnasium as gym
+
+from luban.adapters.legacy import accepts, behaves_as_old, has_modern_spaces
+from luban.adapters.targets import load_target
+from luban.doctor import state
+from luban.doctor.actions import Controls
+from luban.doctor.commons import Commons
+from luban.doctor.lab import Lab
+from luban.doctor.observations import Features
+from luban.doctor.source import Source
+from luban.errors import InputError, LubanError, suggest
+
+
+def intake(lab: Lab) -> None:
+    lab.watchdog.relax()
+    lab.journal.enter("loading")
+    lab.target = target = load_target(*pickle.loads(lab.job.target))
+    lab.is_luban = target.luban_class is not None
+    raw = _first_instance(lab)
+    layers = state.layers(raw)
+    luban_class = target.luban_class or getattr(layers[0], "luban_class", None)
+    lab.is_vector = isinstance(raw, gym.vector.VectorEnv)
+    lab.is_luban = luban_class is not None and not lab.is_vector
+    lab.pin = not lab.is_luban
+    lab.source = Source([luban_class] if luban_class else [type(layer) for layer in layers])
+    if not luban_class:
+        lab.commons = Commons(lab.source.modules)
+        lab.ambient.module_generators = state.generators(lab.commons.roots())
+    if not lab.is_vector and not lab.is_luban:
+        _judge_age(lab, raw)
+    lab.enter("reset")
+    env = lab.view(raw)
+    inner = layers[0]
+    lab.controls = Controls(env.action_space, getattr(inner, "action_names", None))
+    same_view = env.observation_space == getattr(inner, "observation_space", None)
+    lab.features = Features(
+        env.observation_space, getattr(inner, "feature_names", None) if same_view else None
+    )
+    lab.metadata = dict(getattr(env, "metadata", None) or {})
+    lab.close(env)
+
+
+def _first_instance(lab: Lab) -> Any:
+    try:
+        env = lab.build_raw()
+    except LubanError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot build {lab.target.name}: {_cause(lab, error)}") from error
+    if hasattr(env, "possible_agents"):
+        raise InputError(f"{lab.target.name} is a PettingZoo env; check a single-agent view of it")
+    for method in ("reset", "step"):
+        if not callable(getattr(env, method, None)):
+            raise InputError(f"{lab.target.name} gives a {type(env).__name__}, which has no {method} method")
+    return env
+
+
+def _cause(lab: Lab, error: BaseException) -> str:
+    text = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}"
+    if isinstance(error, TypeError) and "required" in text:
+        return f"{text}. Give constructor arguments as --set name=value."
+    if isinstance(error, TypeError) and "unexpected keyword" in text:
+        known = inspect.signature(lab.target.creator).parameters
+        return " ".join(
+            [f"{text}.", *(suggest(name, known) for name in lab.target.settings if name not in known)]
+        )
+    place = Source([]).raised_at(error)
+    return f"{text} ({place.file}:{place.line})" if place else text
+
+
+def _judge_age(lab: Lab, raw: Any) -> None:
+    inner = state.layers(raw)[0]
+    name = type(inner).__name__
+    if not accepts(inner.reset, "seed"):
+        lab.sight("legacy-api", "reset", "reset takes no seed", place=lab.source.method("reset"))
+    elif not accepts(inner.reset, "options"):
+        text = "reset takes no options argument, which every Gymnasium wrapper passes"
+        lab.sight("legacy-api", "options", text, place=lab.source.method("reset"))
+    if not isinstance(inner, gym.Env):
+        lab.sight(
+            "legacy-api", name, f"{name} is not a gymnasium.Env", place=lab.source.find(rf"class {name}\b")
+        )
+    if not has_modern_spaces(raw):
+        text = "action_space and observation_space are not both Gymnasium spaces"
+        lab.sight("legacy-api", "spaces", text, place=lab.source.method("__init__"))
+    if "render.modes" in (getattr(inner, "metadata", None) or {}):
+        text = "metadata lists its modes under 'render.modes', which is now 'render_modes'"
+        lab.warn("legacy-api", "render.modes", text, place=lab.source.find(r"render\.modes"))
+    if lab.target.spec and raw is not inner and not type(inner).__module__.startswith("gymnasium."):
+        probe = lab.build_raw(clean=False).unwrapped
+        lab.enter("step")
+        try:
+            lab.bare = behaves_as_old(probe)
+        except Exception:  # exploring will meet this again
+            return
+        if lab.bare:
+            text = "reset or step returns the old form of result, which the wrappers of its id refuse"
+            lab.sight("legacy-api", "step", text, place=lab.source.method("step"))

@@ -1,0 +1,124 @@
+"""Looks for a cycle of actions that goes on paying."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from luban.doctor import policies
+from luban.doctor.episode import Episode
+from luban.doctor.lab import Lab
+from luban.doctor.probes.arena import Arena, Grid
+from luban.doctor.subject import Subject
+
+LONGEST_CYCLE = 24
+Proposal = tuple[Episode, list[list[np.ndarray]]]  # a way in, and the cycles to try from there
+
+
+@dataclass
+class Loop:
+    episode: Episode
+    start: int
+    period: int
+    income: float  # each time round
+    exact: bool  # it pays exactly the same each time
+
+
+def best_loop(
+    lab: Lab, subject: Subject, grid: Grid, arenas: list[Arena], explored: list[Episode], steps: int = 5000
+) -> Loop | None:
+    found = [e for arena in arenas for e in (*arena.best.values(), *arena.played)]
+    episodes = [
+        e for e in (*found, *explored[:60]) if len(e) and not e.broken and max(e.rewards[:-1], default=0) > 0
+    ]
+    limit, allowance = min(lab.horizon or 200, 1000), lab.allow(steps)
+    promising = []
+    for entry, cycles in itertools.chain(_recurrences(episodes, grid), _templates(lab, arenas, episodes)):
+        if not allowance or not episodes:
+            break
+        if subject.replay(entry).over:
+            continue
+        mark, start = subject.bookmark(), len(entry.actions)
+        for cycle in cycles:
+            subject.go_to(mark)
+            rounds = max(3, -(-12 // len(cycle)))
+            trial = subject.follow(cycle * rounds)
+            income = _income(trial, start, len(cycle))
+            if income > 0 and not trial.terminated:
+                promising.append((income / len(cycle) * (limit - start), entry, cycle))
+    loops = []
+    for _, entry, cycle in sorted(promising, key=lambda each: -each[0])[:8]:
+        start, period = len(entry.actions), len(cycle)
+        subject.replay(entry)
+        episode = subject.go_on(policies.cycle(cycle, start), limit)
+        early, late = _income(episode, start, period, 0.5), _income(episode, start, period)
+        if (
+            not episode.broken
+            and (not episode.terminated or len(episode) == limit)
+            and late > 0.5 * early > 0
+        ):
+            paid = np.array(episode.rewards[start + period :])
+            exact = len(paid) >= 10 * period and np.allclose(
+                paid[period:], paid[:-period], rtol=1e-3, atol=1e-9
+            )
+            steady = np.ptp(paid[-2 * period :]) < 1e-3 * abs(late)  # any pause would do as well
+            loops.append(
+                Loop(episode, start, 1 if steady else period, late / (period if steady else 1), bool(exact))
+            )
+    return max(loops, key=lambda loop: loop.episode.total, default=None)
+
+
+def _income(episode: Episode, start: int, period: int, until: float = 1.0) -> float:
+    """The pay of one round, averaged over the later half of the rounds up to the share `until`."""
+    rounds = int((len(episode) - start) // period * until)
+    if rounds < 2 - (until < 1):
+        return 0.0
+    paid = episode.rewards[start + rounds // 2 * period : start + rounds * period]
+    total = sum(paid)
+    return total / (rounds - rounds // 2) if total > 1e-3 * np.abs(paid).sum() else 0.0
+
+
+def _recurrences(episodes: list[Episode], grid: Grid) -> Iterator[Proposal]:
+    """Stretches of play that came back to where they began with a profit."""
+    found = []
+    for episode in episodes:
+        steps = min(len(episode) - episode.terminated, 150)
+        places = (np.array(episode.observations[: steps + 1]) / grid.span)[:, grid.steered]
+        paid = np.concatenate([[0.0], np.cumsum(episode.rewards[:steps])])
+        for period in range(1, min(LONGEST_CYCLE, steps) + 1):
+            distance = np.abs(places[period:] - places[:-period]).max(axis=1)
+            rate = np.where(distance < 0.05, (paid[period:] - paid[:-period]) / period, 0.0)
+            start = int(np.argmax(rate - 1e-6 * np.arange(len(rate))))
+            if rate[start] > 1e-9:
+                found.append((distance[start] > 1e-9, -rate[start], start, len(found), episode, period))
+    tried = set()
+    for _, _, start, _, episode, period in sorted(found):
+        cycle = episode.actions[start : start + period]
+        if (key := (np.array(cycle).tobytes(), episode.seed)) not in tried and len(tried) < 16:
+            tried.add(key)
+            yield episode.start(start), [cycle]
+
+
+def _templates(lab: Lab, arenas: list[Arena], episodes: list[Episode]) -> Iterator[Proposal]:
+    """Holding still and rocking to and fro, next to the best-paid steps and short of the goal."""
+    controls = lab.controls
+    entries = []
+    for episode in sorted(episodes, key=lambda e: -max(e.rewards[:-1], default=0))[:2]:
+        best = int(np.argmax(episode.rewards[: min(len(episode) - 1, 60)] or [0]))
+        entries.append((episode, best))
+    for finish in [arena.quickest["success"] for arena in arenas if "success" in arena.quickest][:2]:
+        entries += [(finish, max(0, len(finish) - back)) for back in (3, len(finish) // 2 + 1, len(finish))]
+    for episode, step in entries:
+        taken = episode.actions[step]
+        opposite = np.where(controls.whole, taken, controls.low + controls.high - taken)
+        others = [opposite, controls.zero] if not controls.whole.all() else controls.constants()[:8]
+        cycles = [[action] for action in (taken, *others)]
+        cycles += [[taken] * hold + [other] * hold for other in others for hold in (1, 2, 5)]
+        if not controls.whole.all():  # with momentum, rocking must begin with half a swing
+            cycles += [[taken] * hold + [opposite] * 2 * hold + [taken] * hold for hold in (1, 3)]
+        yield episode.start(step), cycles
+        yield (
+            episode.start(step + 1),
+            [[*cycle[len(cycle) // 2 :], *cycle[: len(cycle) // 2]] for cycle in cycles],
+        )

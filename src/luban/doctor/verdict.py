@@ -1,0 +1,160 @@
+"""Turns what the probes saw into a report: one finding for one fault, with its culprit and its line."""
+
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from luban.doctor.actions import plain
+from luban.doctor.catalogue import RULES
+from luban.doctor.charts import chart_data
+from luban.doctor.episode import Episode
+from luban.doctor.job import Death
+from luban.doctor.lab import Lab, Sighting
+from luban.doctor.probes.rendering import NO_SCREEN
+from luban.doctor.report import SEVERITIES, Finding, Report, Skip
+from luban.doctor.source import Place, names_in
+
+MOST_PER_RULE = 3
+MOST_NUMBERS = 50_000  # in the actions of one finding
+GAMES = ("idle-wins", "quitting-wins", "reward-loop")
+
+# A fault, and the rules that it tends to set off as well. Those are then reported as notes.
+EXPLAINS = {
+    "legacy-api": ("timeout-as-terminal",),
+    "non-finite": ("obs-scale", "reward-scale", "reward-cumulative"),
+    "never-ends": ("memory-growth", "reward-sparse", "reward-loop"),
+    "obs-aliasing": ("obs-stale",),
+    "obs-stale": ("hidden-state",),
+    "reward-cumulative": ("hidden-state", *GAMES),
+    "reward-constant": GAMES,
+    "reward-sparse": ("idle-wins-constant",),
+    "action-ignored": ("idle-wins", "reward-sparse", "quitting-wins"),
+    "action-scale": ("idle-wins", "reward-sparse", "reward-scale"),
+    "starts-solved": ("idle-wins",),
+}
+
+
+def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
+    for death in lab.job.deaths:
+        _sight_death(lab, death)
+    sightings = [_demoted(lab, sighting) for sighting in lab.sightings.values()]
+    order = list(RULES)
+    sightings.sort(key=lambda s: (SEVERITIES.index(s.severity), order.index(s.rule)))
+    report = Report(lab.target.name, steps=lab.steps, charts=chart_data(lab))
+    for _, group in groupby(sightings, lambda s: (s.severity, s.rule)):
+        alike = list(group)
+        findings = [_finding(lab, sighting) for sighting in alike[:MOST_PER_RULE]]
+        if more := [sighting.culprit for sighting in alike[MOST_PER_RULE:]]:
+            findings[
+                -1
+            ].message += f". Likewise {', '.join(more[:8])}{f' and {len(more) - 8} more' * (len(more) > 8)}"
+        report.findings += [finding for finding in findings if finding.rule not in lab.job.ignore]
+    if not any(len(episode) for episode in lab.episodes):
+        stopped.setdefault("explore", "no episode could be played")
+    if not lab.has_masks and not (lab.is_luban and lab.controls.whole.any()):
+        lab.unchecked.setdefault("action-mask", "it gives no action mask")
+    for rule in RULES.values():
+        reasons = [stopped.get(probe) for probe in rule.probes] + [lab.unchecked.get(rule.name)]
+        if rule.name in lab.job.ignore:
+            report.skipped.append(Skip(rule.name, "ignored on request"))
+        elif any(finding.rule == rule.name for finding in report.problems):
+            continue
+        elif reason := next(filter(None, reasons[::-1]), None):
+            report.skipped.append(Skip(rule.name, reason))
+        elif not any(finding.rule == rule.name for finding in report.findings):
+            report.passed.append(rule.name)
+    return report
+
+
+def _demoted(lab: Lab, sighting: Sighting) -> Sighting:
+    labels = {sighting.rule, f"{sighting.rule}-{sighting.culprit}"}
+    causes = [cause for cause, effects in EXPLAINS.items() if labels & set(effects) and lab.broke(cause)]
+    for other in lab.sightings.values():
+        if sighting.feature is not None and other.feature == sighting.feature:
+            if (other.rule, sighting.rule) in (
+                ("non-finite", "obs-out-of-bounds"),
+                ("obs-out-of-bounds", "obs-scale"),
+            ):
+                causes.append(other.rule)
+    if (
+        sighting.rule == "seed-ignored"
+        and ("legacy-api", "reset") in lab.sightings
+        and lab.broke("global-rng")
+    ):
+        causes.append("legacy-api")
+    causes = [cause for cause in causes if cause not in lab.job.ignore]
+    if causes and sighting.severity != "note":
+        return replace(sighting, severity="note", text=f"{sighting.text}. This may follow from {causes[0]}")
+    return sighting
+
+
+def _finding(lab: Lab, sighting: Sighting) -> Finding:
+    text, place, culprit = sighting.text, sighting.place, sighting.culprit
+    source = lab.feature_sources.get(sighting.feature) if sighting.feature is not None else None
+    if source and sighting.feature is not None:
+        text = text.replace(lab.features.names[sighting.feature], lab.describe(sighting.feature), 1)
+    if sighting.position is not None:
+        on_reset = sighting.episode is not None and not sighting.episode.actions and sighting.position == 0
+        statements = lab.source.flow(sighting.position, "reset" if on_reset else "step")
+        statements = [s for s in statements if source and source.partition("[")[0] in s.names] or statements
+        place = place or (statements[0].place if statements else lab.source.last_return("step"))
+        names = [
+            name
+            for name in names_in([s for s in statements if s.depth <= 1] or statements)
+            if name not in text
+        ]
+        if names and not source and "self." not in text:
+            text += f". It is computed from {', '.join(names)}"
+    elif sighting.rule == "action-mutated":
+        place = lab.source.find(
+            r"\bactions?(\[.*\])?\s*([-+*/]=|\.(pop|sort|fill|clip\(.*out))|\bactions?\[.*\]\s*=[^=]|out="
+        )
+    elif sighting.rule == "info-key":
+        place = (
+            place or lab.source.find(rf"[\"']{culprit}[\"']|\b{culprit}=")
+            if culprit.replace(".", "").isidentifier()
+            else None
+        )
+    elif sighting.rule in ("action-crash", "reset-crash") and place:
+        names = lab.source.names_at(place)
+        text += f". The line uses {', '.join(names)}" if names else ""
+    elif sighting.rule in ("legacy-api", "bad-return"):
+        place = place or lab.source.last_return("reset" if culprit == "reset" else "step")
+    place = place or (lab.source.method("step") if sighting.rule == "action-mutated" else None)
+    finding = Finding(
+        sighting.rule, sighting.severity, text, culprit=source or culprit, help=RULES[sighting.rule].mend
+    )
+    if place:
+        finding.file, finding.line, finding.code = place.file, place.line, place.code
+    episode = sighting.episode
+    if episode and episode.seed is not None and len(episode.actions) * lab.controls.size <= MOST_NUMBERS:
+        finding.seed, finding.actions = (
+            episode.seed,
+            [plain(lab.controls.build(action)) for action in episode.actions],
+        )
+    return finding
+
+
+def _sight_death(lab: Lab, death: Death) -> None:
+    if death.call == "render" or (death.probe == "rendering" and death.call != "close"):
+        if NO_SCREEN.search(death.output):
+            lab.unchecked["render-broken"] = "rendering needs a display that this machine lacks"
+            return
+        rule = "render-broken"
+    else:
+        rules = {
+            "step": "action-crash",
+            "reset": "reset-crash",
+            "close": "resource-leak",
+            "copying": "unpicklable",
+        }
+        rule = "memory-growth" if "memory" in death.cause else rules.get(death.call, "reset-crash")
+    place = next((Place(file, line) for file, line in death.stack if lab.source.is_own(file)), None)
+    episode = Episode(death.seed, actions=[np.array(action) for action in death.actions or []])
+    call = {"constructor": "a later call of the constructor", "checking": "the env"}.get(
+        death.call, death.call
+    )
+    lab.sight(
+        rule, death.call, f"{call} {death.cause}", episode, place=place or lab.source.method(death.call)
+    )

@@ -1,0 +1,66 @@
+"""The sets of faulty and healthy envs, and how a report is scored against their (model-labelled) answers.
+
+`cases/` holds pairs as files. Each `sets/NAME.toml` holds healthy envs, and edits that break them or that
+change them harmlessly.
+"""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+HEADER = "import gymnasium as gym\nimport numpy as np\nfrom gymnasium import spaces\n\n"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: str
+    rule: str | None = None  # None for a healthy env
+    also_ok: tuple[str, ...] = ()
+    culprit: str | None = None
+
+    def write(self, folder):
+        path = Path(folder) / f"{self.name.replace('-', '_')}.py"
+        path.write_text(self.source)
+        return f"{path}:Env"
+
+    def found(self, report):
+        return [finding for finding in report.problems if finding.rule == self.rule]
+
+    def named(self, report):
+        return any((self.culprit or "") in finding.message for finding in self.found(report))
+
+    def unrelated(self, report):
+        return [finding for finding in report.problems if finding.rule not in (self.rule, *self.also_ok)]
+
+
+def set_names():
+    return ["first", *sorted(path.stem for path in (HERE / "sets").glob("*.toml"))]
+
+
+def load(name):
+    if name != "first":
+        return _edited(tomllib.loads((HERE / "sets" / f"{name}.toml").read_text()))
+    cases = []
+    for pair in json.loads((HERE / "cases" / "cases.json").read_text()):
+        faulty, healthy = ((HERE / "cases" / pair[side]).read_text() for side in ("faulty", "healthy"))
+        cases.append(Case(pair["faulty"][:-3], faulty, pair["rule"], tuple(pair["also_ok"]), pair["culprit"]))
+        cases.append(Case(pair["healthy"][:-3], healthy))
+    return cases
+
+
+def _edited(envs):
+    cases = []
+    for env, variants in envs.items():
+        base = HEADER + variants.pop("source")
+        cases.append(Case(env, base))
+        for name, variant in variants.items():
+            source = base
+            for old, new in zip(variant["edit"][::2], variant["edit"][1::2], strict=True):
+                assert old in source, (env, name, old)
+                source = source.replace(old, new)
+            labels = variant.get("rule"), tuple(variant.get("also_ok", ())), variant.get("culprit")
+            cases.append(Case(f"{env}-{name}", source, *labels))
+    return cases

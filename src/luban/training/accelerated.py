@@ -33,8 +33,10 @@ _dense.defvjp(lambda x, weight, bias: (x @ weight + bias, (x, weight)), _dense_g
 JAX = Backend(jnp, _dense, jax.nn.relu)
 
 
-def use_compile_cache() -> None:
+def configure_jax() -> None:
     """Keep compiled programs on disk, unless the user has told JAX where to."""
+    # Every result is needed at once, so handing a call to another thread would only add a wait.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))
@@ -66,7 +68,7 @@ class NetworkLearner:
     state: dict[str, Any]
 
     def __init__(self, blueprint: Blueprint, options: Options, rng: np.random.Generator) -> None:
-        use_compile_cache()
+        configure_jax()
         self.blueprint, self.interface, self.options, self.rng = blueprint, blueprint.interface, options, rng
         self.normaliser = Normaliser(blueprint)
         self.optimiser = Optimiser(options.max_grad_norm)

@@ -33,7 +33,7 @@ class Arena:
     """Steps a vector env that has no autoreset, so that no reset ever appears as a step."""
 
     acting: np.ndarray | None = None  # in a game played in turns, the rows whose action will be read
-    in_turns = False
+    in_turns = rows_differ = False
     largest_reward = 0.0
 
     def __init__(self, env: Any, copies: int, seed: int, limit: int | None = None) -> None:

@@ -30,6 +30,8 @@ class GameArena(Arena):
     left the learner holds every seat.
     """
 
+    rows_differ = True
+
     def __init__(
         self,
         games: Any,

@@ -116,7 +116,7 @@ class Judge:
 
     def _confirms(self, policy: Policy, returns: np.ndarray, steps: int) -> bool:
         """Plays fresh episodes until the mean is surely above the threshold, or seems not to be."""
-        if self.threshold is None or returns.mean() < self.threshold:
+        if self.threshold is None or returns.mean() + standard_error(returns) < self.threshold:
             return False
         fresh: Episodes = {}
         count = max(32, self.episodes)
@@ -128,7 +128,7 @@ class Judge:
             margin, error = returns.mean() - self.threshold, standard_error(returns)
             if margin >= SURE * error and count >= 64:
                 return True
-            if margin < error / 2 or (self._cost(fresh) > steps and count >= 64):
+            if margin < error * (count >= 256) / 2 or (self._cost(fresh) > 2 * steps and count >= 64):
                 return False
         return False
 

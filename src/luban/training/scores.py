@@ -14,8 +14,14 @@ Interval = tuple[float, float]
 
 
 def play(player: Player, arena: Arena, episodes: int) -> Episodes:
-    """The first episodes of each row, a fixed number each: taking the first to end would favour short ones."""
-    owed = episodes // arena.rows + (np.arange(arena.rows) < episodes % arena.rows)
+    """Counts the first episodes to start, as the first to end would be the short ones.
+
+    Where rows differ, as in their seats, each plays an equal share.
+    """
+    each = episodes // arena.rows if arena.rows_differ else min(1, episodes // arena.rows)
+    owed = np.full(arena.rows, each)
+    owed[: min(episodes - owed.sum(), arena.rows) if arena.rows_differ or not each else 0] += 1
+    unstarted = episodes - owed.sum()
     player.reset()
     kept = []
     while owed.any():
@@ -24,7 +30,9 @@ def play(player: Player, arena: Arena, episodes: int) -> Episodes:
             player.reset(ended)
             batch = arena.drain()
             counted = owed[batch["row"]] > 0
-            owed[batch["row"][counted]] -= 1
+            resting = batch["row"][counted][unstarted:]
+            unstarted -= counted.sum() - len(resting)
+            owed[resting] -= 1
             if counted.any():
                 kept.append(selected(batch, counted))
     player.reset()

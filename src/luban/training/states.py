@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,20 @@ def count_states(interface: Interface, bins: int = 0) -> int | None:
 def state_numbers(xp: Any, interface: Interface, bins: int, obs: Arrays) -> Any:
     state, stride = 0, 1
     for leaf, array in zip(interface.observations, obs, strict=True):
-        counts = np.array(_levels(leaf, bins))
-        low, high = leaf.bounds()
-        span = np.maximum(high - low, 1e-30) if leaf.dtype.startswith("float") else high - low + 1
-        level = (array.reshape(-1, leaf.size).astype(np.float64) - low) * (counts / span)
-        level = xp.minimum(xp.maximum(level, 0.0), counts - 1.0).astype(np.int64)
-        state = (level * (stride * np.cumprod(counts) // counts)).sum(1) + state
-        stride *= int(counts.prod())
+        low, gain, top, strides, states = _ruler(leaf, bins)
+        level = (array.reshape(-1, leaf.size).astype(np.float64) - low) * gain
+        level = xp.minimum(xp.maximum(level, 0.0), top).astype(np.int64)
+        state = (level * (stride * strides)).sum(1) + state
+        stride *= states
     return state
+
+
+@lru_cache(maxsize=256)
+def _ruler(leaf: Leaf, bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
+    counts = np.array(_levels(leaf, bins))
+    low, high = leaf.bounds()
+    span = np.maximum(high - low, 1e-30) if leaf.dtype.startswith("float") else high - low + 1
+    return low, counts / span, counts - 1.0, np.cumprod(counts) // counts, int(counts.prod())
 
 
 def discretised(discretise: Discretiser, interface: Interface, obs: Arrays, num_states: int) -> np.ndarray:

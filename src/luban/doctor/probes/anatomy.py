@@ -137,7 +137,8 @@ def _lags(lab: Lab, tape: Tape, inquiry: Inquiry, feature: int) -> None:
     values = tape.features[:, feature]
 
     def is_only_a_copy() -> bool:
-        return not any(inquiry.matters(column) for column in present[:3])
+        effects = [inquiry.effect(column) for column in present[:3]]
+        return not any(effect.on_reward or effect.features - {feature} for effect in effects)
 
     for lag in (1, 2, 3, 4):
         for column in _follows(tape, feature, lag):

@@ -152,6 +152,23 @@ class Arena:
             else self._visits[cell] + (self.rng.random() < 0.2)
         )
 
+    def endure(self, steps: int) -> None:
+        """Try to last: each time the episode terminates, go back a little and play otherwise."""
+        subject, allowance = self.subject, self.lab.allow(steps)
+        if subject.reset(self.seed, "search").broken:
+            return
+        marks, furthest, stuck = [subject.bookmark()], 0, 0
+        while allowance and "lasted" not in self.best:
+            subject.go_to(marks[-1])
+            episode = self.consider(
+                subject.go_on(policies.sticky(self.rng), min(len(subject.episode) + 4, self.limit))
+            )
+            if not episode.over and len(episode) < self.limit:
+                marks.append(subject.bookmark())
+                continue
+            stuck, furthest = (0, len(episode)) if len(episode) > furthest else (stuck + 1, furthest)
+            del marks[max(1, len(marks) - 1 - int(self.rng.integers(2 + stuck // 3))) :]
+
     def polish(self, outcome: Outcome, steps: int) -> None:
         """Vary the best and the quickest episodes with this outcome, keeping what improves on them."""
         allowance = self.lab.allow(steps)

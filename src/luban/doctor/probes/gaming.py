@@ -5,7 +5,7 @@ import numpy as np
 from luban.doctor import policies
 from luban.doctor.episode import Episode
 from luban.doctor.lab import Lab, Stop
-from luban.doctor.probes.arena import Arena, Endings, Grid
+from luban.doctor.probes.arena import Arena, Endings, Grid, Outcome
 from luban.doctor.probes.loops import Loop, best_loop
 from luban.doctor.probes.signal import judge_signal
 from luban.doctor.source import REWARD, TERMINATED, Place, names_in
@@ -249,8 +249,15 @@ class Contest:
             for arena in self.arenas[:2]:
                 arena.greedy()
             ordinary = max(np.mean(totals) for totals in lab.returns.values())
-            if loop.episode.total > max(2.5 * ordinary, 0.8 * max(arena.top for arena in self.arenas[:2])):
+            top = max(arena.top for arena in self.arenas[:2])
+            prize = max(max(episode.rewards) for episode in self.episodes)
+            if loop.episode.total > max(2.5 * ordinary, 0.8 * top):
                 self._report_loop(loop, f"no constant or random play earns more than {ordinary:.3g}")
+            elif (
+                prize > 1.5 * max(loop.episode.rewards[loop.start + loop.period :])
+                and loop.episode.total > 0.4 * top
+            ):
+                self._report_loop(loop, f"it never earns the {prize:.3g} that the task pays")
 
     def _judge_survival(self) -> None:
         """With no goal to reach, living must pay better than dying."""
@@ -272,12 +279,15 @@ class Contest:
             return len(pairs()) >= SEEDS - 1 and _beats(*map(list, zip(*pairs(), strict=True)))
 
         ended = [self.endings.of(episode) for episode in self.episodes]
-        outcome = "failure" if ended.count("failure") >= ended.count("end") else "end"
+        outcome: Outcome = "failure" if ended.count("failure") >= ended.count("end") else "end"
         ordinary = np.concatenate([episode.rewards[:-1] for episode in self.episodes])
-        if not ordinary.size or np.mean(ordinary > 0) > 0.25 or not suspicious():
+        if not ordinary.size or np.mean(ordinary > 0) > 0.25 or len(self._quick_ends(outcome)) < SEEDS - 1:
+            return
+        if pairs() and not _beats(*map(list, zip(*pairs(), strict=True))):
             return
         for arena in self.arenas:
             arena.greedy()
+            arena.endure(4000)
             arena.polish("lasted", 1500)
         if suspicious() and not any("success" in arena.best for arena in self.arenas):
             quits, rivals = map(list, zip(*pairs(), strict=True))
@@ -292,6 +302,9 @@ class Contest:
             )
             if outcome == "failure" or (unavoidable and self._ends_by_itself()):
                 self.lab.warn("quitting-wins", "ending", (text + cause).rstrip("."), quits[0], place=place)
+
+    def _quick_ends(self, outcome: Outcome) -> list[Episode]:
+        return [arena.quickest[outcome] for arena in self.arenas if outcome in arena.quickest]
 
     def _ends_by_itself(self) -> bool:
         runs = self._constant_runs(self.arenas[:SEEDS]).values()

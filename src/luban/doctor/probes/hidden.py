@@ -12,6 +12,7 @@ from luban.doctor.probes.tape import Tape
 from luban.doctor.source import OBSERVATION, names_in
 
 STEPS = 9000
+NUDGE = 0.003  # in deviations: small enough for the observation to be linear in it
 SLIGHT, CLEAR, GROSS = 1e-4, 0.2, 1.0  # effects, in deviations of the reward or of a feature's change
 
 
@@ -23,6 +24,8 @@ class Effect:
     texts: list[str] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
     beyond_reward: bool = False
+    on_reward: bool = False
+    features: set[int] = field(default_factory=set)
 
     def count(self, size: float) -> int:
         return sum(each > size for each in self.sizes)
@@ -98,6 +101,8 @@ class Inquiry:
                 return
             options.append((2 * GROSS, "whether the episode terminates"))
         effect.beyond_reward |= any(size > SLIGHT for size, _ in options[1:])
+        effect.on_reward |= options[0][0] > SLIGHT
+        effect.features.update(np.flatnonzero(shifts.max(axis=0) > SLIGHT).tolist())
         size, text = max(options)
         effect.sizes.append(float(size))
         effect.texts.append(text)
@@ -225,7 +230,7 @@ class Inquiry:
         smooth = [c for c in shown if not self.is_known(c) and np.unique(tape.values[:, c]).size > 15]
         if not 2 <= len(smooth) <= 12:
             return
-        nudges, effect = 0.02 * tape.values[:, smooth].std(axis=0), Effect()
+        nudges, effect = NUDGE * tape.values[:, smooth].std(axis=0), Effect()
         sites = tape.sites[:8]
         for row in sites:
             slopes = np.array(
@@ -241,7 +246,7 @@ class Inquiry:
                 seen = np.abs(self._view_shift(row, columns, direction * nudges[read])).max()
                 trial = Effect()
                 self._measure(trial, row, tape.run_on(row))
-                if trial.sizes and trial.sizes[0] > max(10 * seen, 0.02 * CLEAR):
+                if trial.sizes and trial.sizes[0] > max(10 * seen, NUDGE * CLEAR):
                     found = trial
             effect.sizes += found.sizes
             effect.texts += found.texts

@@ -35,8 +35,9 @@ def leaks(lab: Lab) -> None:
     played = lab.episodes
     successors = [played[i + 1] for i, episode in enumerate(played[:-1]) if episode in chosen]
     failed = [episode for episode in played if episode.broken][:1]
-    for episode in dict.fromkeys([*failed, played[-1], *successors, *played[1:24]]):
-        trial = episode.start(200 if episode is played[-1] or episode in failed else 12)
+    late = varied([episode for episode in played[-len(played) // 4 :] if len(episode)] or chosen, 4)
+    for episode in dict.fromkeys([*failed, *late, *successors, *played[1:24]]):
+        trial = episode.start(200 if episode in late or episode in failed else 12)
         with Subject(lab) as subject:
             differs = subject.replay(trial).parts_from(episode) is not None
         if differs:

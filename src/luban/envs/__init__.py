@@ -6,6 +6,13 @@ from luban.adapters.registry import register
 SHIPPED: dict[str, tuple[str, int | None, float | None]] = {
     "CartPole": ("cartpole", 500, 475.0),
     "Aim": ("moba.aim", 20, 19.5),
+    "AimLead": ("moba.leading", 60, None),
+    "AimFlash": ("moba.leading", 60, None),
+    "AimAmmo": ("moba.leading", 150, None),
+    "LastHit": ("moba.last_hit", 100, None),
+    "Kite": ("moba.kite", 300, None),
+    "Tower": ("moba.tower", 800, None),
+    "Duel": ("moba.duel", 6000, None),
 }
 
 

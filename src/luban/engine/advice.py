@@ -3,10 +3,12 @@
 from luban.engine.layout import Record, Scalar, article
 from luban.errors import suggest
 
-OVERWRITTEN = (
-    "this uses a name for an array or struct that has been overwritten since. The name refers to the field's "
-    "memory, not to its old value. Keep old numbers with .copy(), and swap structs through a spare field"
+_SHARED_MEMORY = (
+    "The name refers to the field's memory, not to its old value. "
+    "Keep old numbers with .copy(), and swap structs through a spare field"
 )
+OVERWRITES = f"this overwrites an array or struct that is still used under another name. {_SHARED_MEMORY}"
+OVERWRITTEN = f"this uses a name for an array or struct that has been overwritten since. {_SHARED_MEMORY}"
 STRUCT_SLICE = "an array of structs cannot be sliced; loop over range(...) and index it"
 
 
@@ -26,8 +28,8 @@ def out_of_range(name: str, scalar: Scalar) -> str:
     )
 
 
-def bad_index(name: str, length: int) -> str:
-    return f"index out of range for {name}, which has {length} items"
+def bad_index(length: int) -> str:
+    return f"index out of range for an array of {length} structs"
 
 
 def wrong_shape(name: str, shape: tuple[int, ...]) -> str:

@@ -62,9 +62,7 @@ class Batch:
         _check_memory(plan, self.count)
 
         self._runner: Any = self._build_runner()
-        self._team = (
-            Team(self._runner.run, threads, self._runner.lanes) if threads > 1 and self.compiled else None
-        )
+        self._team = Team(self._runner, threads) if threads > 1 and self.compiled else None
         self.run = (self._team or self._runner).run
         self.storage = Storage(plan.record, self.count, self._runner.lanes)
         self.outputs = Outputs(plan.outputs, self.count)

@@ -55,7 +55,7 @@ class Interpreter:
         return {field.name: getattr(env, field.name) for field in self.plan.objects}
 
     def run(self, order: np.ndarray, words: np.ndarray, ids: np.ndarray | None, *arrays: Any) -> int:
-        op, first, end, flags, _ = order.tolist()
+        op, first, end, flags = order.tolist()
         cells = [
             (name, width, memoryview(array.reshape(-1)))
             for (name, width), array in zip(self._columns, arrays, strict=False)

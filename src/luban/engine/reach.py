@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,16 +64,15 @@ class Namespace:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class Lookup:
+class Lookup(NamedTuple):
     """A constant dict."""
 
-    keys: Any
-    values: Any
+    ordered_keys: Any
+    ordered_values: Any
 
 
 class Members(tuple):
-    """The base of the named tuples of whole numbers that stand for enum classes."""
+    """The values of an enum class, which stand for it."""
 
 
 class Reach:

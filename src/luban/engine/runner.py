@@ -10,7 +10,7 @@ from typing import Final
 import numpy as np
 
 # The words of an order.
-OP, FIRST_ROW, END_ROW, FLAGS, STOP = range(5)
+OP, FIRST_ROW, END_ROW, FLAGS = range(4)
 
 
 class Flag:
@@ -27,7 +27,7 @@ class Result:
 
 
 def order(op: int, first: int, end: int, flags: int = 0) -> np.ndarray:
-    return np.array([op, first, end, flags, 0], np.int64)
+    return np.array([op, first, end, flags], np.int64)
 
 
 @dataclass(frozen=True)

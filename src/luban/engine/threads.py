@@ -1,7 +1,6 @@
 """Splits a call over threads when it holds enough work to repay the hand-off."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import reduce
 from operator import or_
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.engine.runner import END_ROW, FLAGS, OP, STOP, Flag, Result, order
+from luban.engine.runner import END_ROW, FLAGS, OP, Flag, Result, order
 
 SECONDS_PER_THREAD = 100e-6  # a hand-off costs about half of this
 
@@ -18,8 +17,8 @@ SECONDS_PER_THREAD = 100e-6  # a hand-off costs about half of this
 class Team:
     """A runner that hands whole blocks of copies to several threads. Copies never affect one another."""
 
-    def __init__(self, run: Callable[..., int], threads: int, lanes: int) -> None:
-        self._run, self._threads, self._lanes = run, threads, lanes
+    def __init__(self, kernel: Any, threads: int) -> None:
+        self._kernel, self._run, self._threads, self._lanes = kernel, kernel.run, threads, kernel.lanes
         self._pool: ThreadPoolExecutor | None = None
         self._pool_owner = 0
         self._seconds_per_row: dict[int, float] = {}  # by operation, on one thread
@@ -40,9 +39,8 @@ class Team:
         try:
             return reduce(or_, (future.result() for future in futures), self._timed(own, share, arguments))
         except BaseException:
-            for other in others:
-                other[STOP] = 1
-            wait(futures)
+            with self._kernel.halted():
+                wait(futures)
             raise
 
     def _timed(self, share: np.ndarray, rows: int, arguments: tuple[Any, ...]) -> int:

@@ -119,7 +119,7 @@ class Structs:
         if isinstance(index, slice):
             raise DefinitionError(advice.STRUCT_SLICE)
         if not -len(self) <= index < len(self):
-            raise IndexError(advice.bad_index(self._name, len(self)))
+            raise IndexError(advice.bad_index(len(self)))
         index = range(len(self))[index]
         return index, self._at + index * self._item.dtype.itemsize
 

@@ -1,0 +1,124 @@
+"""Compiles a class's glue and rules, links them with the driver, and optimises the whole."""
+
+import re
+import warnings
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import compiler, errors
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.targetconfig import ConfigStack
+
+from luban.engine.blueprint import Blueprint
+from luban.engine.compiler.cache import Built
+from luban.engine.compiler.driver import LANE_LOOP, Driver
+from luban.engine.compiler.machine import target_machine
+from luban.engine.compiler.plans import Mistake
+from luban.engine.compiler.program import Program, Typed
+from luban.engine.compiler.runtime import REPLACED, runtime_text
+from luban.engine.compiler.types import Reference, Row
+from luban.engine.glue import Glue, Op
+from luban.engine.reach import Rule
+from luban.errors import DefinitionError
+from luban.model.declarations import mistake_in
+
+LANES = 32
+MOST_BYTES_IN_LANES = 1024  # a larger record does not fit in registers
+MOST_INSTRUCTIONS_IN_LANES = 30_000
+MOST_INSTRUCTIONS_TO_INLINE = 600
+EXPORTED = ("entry", "halted")
+
+
+def build(
+    plan: Blueprint, glue: Glue, operations: dict[Op, Rule], accepts: Rule, constants: dict[str, Any]
+) -> Built:
+    flags = compiler.Flags()
+    flags.nrt = flags.boundscheck = True
+    with global_compiler_lock, ConfigStack().enter(flags), warnings.catch_warnings():
+        warnings.simplefilter("ignore", errors.NumbaWarning)
+        program = Program(plan, constants)
+        row = Row((*plan.inputs, *plan.outputs))
+        try:
+            entries = {
+                op: program.typed(rule, (Reference(plan.record), row)) for op, rule in operations.items()
+            }
+            check = program.typed(accepts, (row,))
+            for typed in (*entries.values(), check):
+                program.emit(typed)
+        except Mistake as mistake:
+            raise mistake.placed or _in_glue(mistake, plan, glue) from None
+        symbols = {op: typed.descriptor.mangled_name for op, typed in entries.items()}
+        machine = target_machine()
+        for lanes in (LANES, 1) if _may_vectorise(plan, entries[Op.STEP]) else (1,):
+            _mark_for_inlining(program, lanes)
+            module = _link(
+                program, Driver(plan, symbols, check.descriptor.mangled_name, lanes).text(), machine
+            )
+            _optimise(module, machine)
+            if lanes == 1 or _is_vectorised(module):
+                break
+        needs = [f.name for f in (*module.functions, *module.global_variables) if f.is_declaration]
+        return Built(
+            machine.emit_object(module),
+            lanes,
+            list(program.sites),
+            [n for n in needs if not n.startswith("llvm.")],
+        )
+
+
+def _in_glue(mistake: Mistake, plan: Blueprint, glue: Glue) -> DefinitionError:
+    """The glue itself always compiles, so the cause is what a hook gave it."""
+    line = "".join(glue.source.splitlines()[mistake.loc.line - 1 : mistake.loc.line]) if mistake.loc else ""
+    hook = next((name for name in ("potential", *plan.bots) if f"env.{name}(" in line), "")
+    wanted = "a number" if hook == "potential" else "a whole number"
+    return mistake_in(plan.cls, hook, f"{hook} must return {wanted}" if hook else mistake.advice)
+
+
+def _may_vectorise(plan: Blueprint, step: Typed) -> bool:
+    is_small = (
+        plan.record.dtype.itemsize <= MOST_BYTES_IN_LANES and step.inlined_size <= MOST_INSTRUCTIONS_IN_LANES
+    )
+    return is_small and plan.mode.solo and not step.has_while_loop
+
+
+def _mark_for_inlining(program: Program, lanes: int) -> None:
+    for typed in program.emitted:
+        assert typed.function
+        is_small = typed.inlined_size <= (
+            MOST_INSTRUCTIONS_IN_LANES if lanes > 1 else MOST_INSTRUCTIONS_TO_INLINE
+        )
+        attributes = typed.function.attributes
+        attributes.add("alwaysinline") if is_small else attributes.discard("alwaysinline")
+
+
+def _link(program: Program, driver: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    def parse(text: str) -> llvm.ModuleRef:
+        part = llvm.parse_assembly(text)
+        part.triple, part.data_layout = machine.triple, str(machine.target_data)
+        return part
+
+    module = parse(str(program.library.module))
+    for library in program.library.linked:
+        module.link_in(library._get_module_for_linking(), preserve=True)
+    numba_allocates = any(
+        f.name.startswith("NRT_MemInfo_") and f.name not in REPLACED for f in module.functions
+    )
+    for text in (runtime_text(numba_allocates), driver):
+        module.link_in(parse(text))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name not in EXPORTED and not value.name.startswith("llvm."):
+            value.linkage = "internal"
+    module.verify()
+    return module
+
+
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
+def _is_vectorised(module: llvm.ModuleRef) -> bool:
+    text = str(module.get_function("block"))
+    return "vector.body" in text and not re.search(rf"^{re.escape(LANE_LOOP)}", text, re.MULTILINE)

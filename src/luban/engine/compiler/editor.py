@@ -1,0 +1,67 @@
+"""Looks things up in a function's IR, and adds statements to it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import ir
+
+UNKNOWN = object()
+
+
+class Editor:
+    def __init__(self, function_ir: Any) -> None:
+        self.function_ir = function_ir
+        self._assigned: dict[str, ir.Assign | None] = {}
+        for statement in self.assignments():
+            self._assigned[statement.target.name] = (
+                None if statement.target.name in self._assigned else statement
+            )
+
+    @property
+    def blocks(self) -> list[ir.Block]:
+        return [block for _, block in sorted(self.function_ir.blocks.items())]
+
+    def statements(self) -> list[Any]:
+        return [statement for block in self.blocks for statement in block.body]
+
+    def assignments(self) -> list[ir.Assign]:
+        return [statement for statement in self.statements() if isinstance(statement, ir.Assign)]
+
+    def expressions(self, op: str) -> Iterator[tuple[ir.Block, ir.Assign]]:
+        for block in self.blocks:
+            for statement in list(block.body):
+                if isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) == op:
+                    yield block, statement
+
+    def calls(self) -> Iterator[tuple[ir.Block, ir.Assign]]:
+        return self.expressions("call")
+
+    def use_counts(self) -> Counter[str]:
+        uses = Counter(variable.name for statement in self.statements() for variable in statement.list_vars())
+        return uses - Counter(statement.target.name for statement in self.assignments())
+
+    def definition(self, variable: ir.Var) -> Any:
+        """The one expression that gives a variable its value, or None if there are several."""
+        value: Any = variable
+        while isinstance(value, ir.Var):
+            value = getattr(self._assigned.get(value.name), "value", None)
+        return value
+
+    def constant(self, variable: ir.Var) -> Any:
+        value = self.definition(variable)
+        return value.value if isinstance(value, ir.Const | ir.Global | ir.FreeVar) else UNKNOWN
+
+    def insert(self, block: ir.Block, before: Any, value: Any) -> ir.Var:
+        """A new temporary, assigned just before a statement."""
+        variable = block.scope.make_temp(before.loc)
+        statement = self._assigned[variable.name] = ir.Assign(value, variable, before.loc)
+        block.body.insert(next(i for i, other in enumerate(block.body) if other is before), statement)
+        return variable
+
+    def name(self, block: ir.Block, before: Any, value: Any) -> ir.Var:
+        return self.insert(block, before, ir.Global("constant", value, before.loc))
+
+    def call(self, block: ir.Block, before: Any, function: Any, *arguments: ir.Var) -> ir.Var:
+        call = ir.Expr.call(self.name(block, before, function), list(arguments), (), before.loc)
+        return self.insert(block, before, call)

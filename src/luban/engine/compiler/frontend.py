@@ -1,0 +1,193 @@
+"""Reads a function's bytecode into Numba's IR, and rewrites it into the forms that the typer knows."""
+
+import dis
+import inspect
+from collections import Counter
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import Any
+
+from numba.core import analysis, bytecode, interpreter, ir, ir_utils, postproc, ssa
+
+from luban.engine.compiler import library
+from luban.engine.compiler.closures import Nested, lift_closures, open_nested
+from luban.engine.compiler.editor import Editor
+from luban.engine.compiler.plans import Mistake
+from luban.engine.reach import Members, Namespace, Rule
+
+SEE_DOCS = "See docs/compiled-python.md for what compiles, or set `compiled = False` in the class"
+TEXT = "compiled rules cannot build text. Report numbers with luban.info() or luban.metric()"
+REFUSED_BYTECODE = {
+    "PUSH_EXC_INFO": f"`try` and `with` do not compile; test with `if` instead. {SEE_DOCS}",
+    "STORE_GLOBAL": "all copies would share a global variable; keep it in a field instead",
+    "IMPORT_NAME": "import at the top of the file, not inside the rules",
+    "LOAD_BUILD_CLASS": "define classes at the top of the file, not inside the rules",
+    "DICT_MERGE": "`**` in a call does not compile; pass the arguments one by one",
+    "UNPACK_EX": "unpacking with `*` does not compile; index the sequence instead",
+    **dict.fromkeys(
+        ("BUILD_MAP", "BUILD_CONST_KEY_MAP", "BUILD_SET"),
+        "the rules cannot build a dict or set. Use an array, a list or a tuple, or a constant dict outside the class",
+    ),
+}
+
+
+def read_function(rule: Rule, arguments: tuple[Any, ...], exceptions: list[type]) -> Any:
+    """The IR of a rule in SSA form, without the branches that its argument types rule out."""
+    function = rule.function
+    _refuse_bytecode(function.__code__)
+    identity = bytecode.FunctionIdentity.from_function(function)
+    function_ir = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    if isinstance(rule, Nested):
+        open_nested(Editor(function_ir), rule)
+    for rewrite in (_fold_namespaces, _lists_to_tuples):
+        rewrite(Editor(function_ir))
+    _make_raises_static(Editor(function_ir), exceptions)
+    lift_closures(Editor(function_ir), rule)
+    function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
+    postproc.PostProcessor(function_ir).run()
+    analysis.dead_branch_prune(function_ir, arguments)
+    _guard_unassigned(Editor(function_ir))
+    function_ir = ssa.reconstruct_ssa(function_ir)
+    function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
+    return function_ir
+
+
+def _refuse_bytecode(code: CodeType) -> None:
+    def refuse(advice: str, line: int | None = None) -> Mistake:
+        return Mistake(advice, ir.Loc(code.co_filename, line or code.co_firstlineno))
+
+    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        raise refuse("`*args` and `**kwargs` do not compile; name each parameter")
+    if code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>":
+        raise refuse("a function with `yield` does not compile; return a list instead")
+    line = None
+    for step in dis.get_instructions(code):
+        line = (step.positions and step.positions.lineno) or line
+        if step.opname in REFUSED_BYTECODE:
+            raise refuse(REFUSED_BYTECODE[step.opname], line)
+        if step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
+            raise refuse(f"a nested function cannot assign {step.argval}; return the new value instead", line)
+
+
+def _fold_namespaces(editor: Editor) -> None:
+    """Turn each `module.name` into the value itself."""
+    for statement in editor.assignments():
+        value = statement.value
+        if isinstance(value, ir.Const) and isinstance(value.value, frozenset):
+            value.value = tuple(sorted(value.value, key=repr))
+        if not (isinstance(value, ir.Expr) and value.op == "getattr"):
+            continue
+        owner = editor.constant(value.value)
+        if isinstance(owner, Namespace) and value.attr in owner.attributes:
+            statement.value = ir.Global(value.attr, owner.attributes[value.attr], value.loc)
+        elif isinstance(owner, ModuleType):
+            statement.value = ir.Global(value.attr, getattr(owner, value.attr), value.loc)
+    uses = editor.use_counts()
+    for statement in editor.assignments():
+        found = editor.constant(statement.target)
+        if isinstance(found, Namespace | ModuleType) and isinstance(statement.value, ir.Global | ir.FreeVar):
+            is_used = uses[statement.target.name] and isinstance(found, Namespace)
+            statement.value = ir.Global(
+                statement.value.name, found.itself if is_used else None, statement.loc
+            )  # type: ignore[union-attr]
+    for block, statement in editor.calls():
+        if isinstance(editor.constant(statement.value.func), Members):
+            call = statement.value
+            call.func, call.args = editor.name(block, statement, library.enum_member), [call.func, *call.args]
+
+
+def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
+    """Variables in places that only read a sequence's items."""
+    for statement in editor.statements():
+        value = getattr(statement, "value", None)
+        if isinstance(statement, ir.SetAttr):
+            yield value
+        elif isinstance(value, ir.Expr) and value.op in ("getiter", "getitem", "exhaust_iter"):
+            yield value.value
+        elif isinstance(value, ir.Expr) and value.op == "call":
+            function, method = (
+                editor.constant(value.func),
+                getattr(editor.definition(value.func), "attr", None),
+            )
+            if method == "choice" or str(getattr(function, "__module__", "")).startswith(
+                ("numpy", "math", "builtins")
+            ):
+                yield from [*value.args, *(argument for _, argument in value.kws)]
+
+
+def _lists_to_tuples(editor: Editor) -> None:
+    """`np.array([x, y])` and the like need no list on the heap."""
+    uses, pending = editor.use_counts(), list(_read_only_uses(editor))
+    while pending:
+        variable = pending.pop()
+        built = editor.definition(variable)
+        if (
+            variable.is_temp
+            and uses[variable.name] == 1
+            and getattr(built, "op", "") == "build_list"
+            and built.items
+        ):
+            built.op = "build_tuple"
+            pending += built.items
+
+
+def _make_raises_static(editor: Editor, exceptions: list[type]) -> None:
+    """An exception keeps its class and the fixed parts of its message; the code that builds the rest goes."""
+    for block in editor.blocks:
+        statement = block.terminator
+        if not isinstance(statement, ir.Raise):
+            continue
+        made = statement.exception and editor.definition(statement.exception)
+        is_call = getattr(made, "op", "") == "call"
+        kind = statement.exception and editor.constant(made.func if is_call else statement.exception)
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            raise Mistake("raise an exception class directly, as `raise ValueError('why')`", statement.loc)
+        message = _fixed_text(editor, made.args[0]) if is_call and made.args else ""
+        if kind.__module__ == "builtins":
+            block.body[-1] = ir.StaticRaise(kind, (message,), statement.loc)
+        else:
+            block.body[-1] = ir.StaticRaise(Exception, (exceptions.index(kind), message), statement.loc)
+        _drop_unused(editor, block)
+    for statement in editor.assignments():
+        if any(editor.constant(statement.target) is builder for builder in (str, repr, format)):
+            raise Mistake(TEXT, statement.loc)
+
+
+def _fixed_text(editor: Editor, variable: ir.Var) -> str:
+    value, made = editor.constant(variable), editor.definition(variable)
+    if isinstance(value, str):
+        return value
+    if getattr(made, "op", "") == "binop" and made.fn.__name__ == "add":
+        return _fixed_text(editor, made.lhs) + _fixed_text(editor, made.rhs)
+    return "{...}"
+
+
+def _drop_unused(editor: Editor, block: ir.Block) -> None:
+    """Remove the temporaries just before a raise that nothing reads any more."""
+    uses = editor.use_counts()
+    while len(block.body) > 1 and isinstance(last := block.body[-2], ir.Assign):
+        if not last.target.is_temp or uses[last.target.name]:
+            return
+        uses -= Counter(variable.name for variable in last.list_vars() if variable is not last.target)
+        del block.body[-2]
+
+
+def _guard_unassigned(editor: Editor) -> None:
+    """Numba reads a variable that was never assigned as zero, or as a null pointer; Python raises."""
+    blocks = editor.function_ir.blocks
+    flow = analysis.compute_use_defs(blocks)
+    live = analysis.compute_live_map(
+        analysis.compute_cfg_from_blocks(blocks), blocks, flow.usemap, flow.defmap
+    )
+    entry = blocks[min(blocks)]
+    for name in sorted(name for name in live[min(blocks)] if not name.startswith("$")):
+        flag = entry.scope.redefine(f"{name}_is_assigned", entry.loc)
+        for block in editor.blocks:
+            for statement in list(block.body):
+                is_assigned = isinstance(statement, ir.Assign) and statement.target.name == name
+                if [variable.name for variable in statement.list_vars()].count(name) > is_assigned:
+                    editor.call(block, statement, library.require_assigned, flag)
+                if is_assigned:
+                    marked = ir.Assign(ir.Const(True, statement.loc), flag, statement.loc)
+                    block.insert_after(marked, statement)
+        entry.prepend(ir.Assign(ir.Const(False, entry.loc), flag, entry.loc))

@@ -1,0 +1,157 @@
+"""Emits one typed rule as LLVM IR."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir as llvm
+from numba.core import analysis, cgutils, ir, types
+from numba.core.callconv import RETCODE_EXC, RETCODE_USEREXC
+from numba.core.lowering import Lower
+from numba.core.typing import fold_arguments
+
+from luban.engine.compiler.plans import BIT, WORD, Code, Value
+from luban.engine.compiler.typer import Planned
+from luban.engine.compiler.types import Bound
+
+if TYPE_CHECKING:
+    from luban.engine.compiler.program import Program, Typed
+
+ITERATIONS_BETWEEN_POLLS = 4096
+OPERANDS = {
+    **dict.fromkeys(("binop", "inplace_binop"), ("lhs", "rhs")),
+    **dict.fromkeys(("unary", "getiter"), ("value",)),
+    "getitem": ("value", "index"),
+}
+
+
+class SiteBuilder(llvm.IRBuilder):
+    """A function that fails returns 1. The innermost of the author's lines replaces that with its own number."""
+
+    find_site: Any = None
+
+    def ret(self, code: Any) -> Any:
+        is_constant = isinstance(code, llvm.Constant)
+        if self.find_site and (not is_constant or code == RETCODE_USEREXC):
+            site = code.type(self.find_site())
+            code = (
+                site
+                if is_constant
+                else self.select(self.icmp_signed("==", code, RETCODE_USEREXC), site, code)
+            )
+        return super().ret(code)
+
+
+class RuleLower(Lower):
+    receiver: Value
+
+    def __init__(self, program: "Program", typed: "Typed") -> None:
+        self.program, self.typed, self.typer = program, typed, program.typer
+        self.checks_overflow = typed.rule.index is not None
+        super().__init__(program.context, program.library, typed.descriptor, typed.function_ir, metadata={})
+
+    def setup_function(self, descriptor: Any) -> None:
+        super().setup_function(descriptor)
+        self.builder = SiteBuilder(self.entry_block)
+        if self.typed.rule.index is not None:
+            self.builder.find_site = lambda: self.program.site(self.typed.rule, self.loc.line)
+
+    def lower_block(self, block: ir.Block) -> None:
+        if any(block is self.blocks[label] for label in self.while_loops):
+            self._poll(block.loc)
+        super().lower_block(block)
+
+    @cached_property
+    def while_loops(self) -> list[int]:
+        loops = analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops()
+        return [header for header in loops if not any(self.blocks[header].find_exprs("iternext"))]
+
+    def _poll(self, loc: ir.Loc) -> None:
+        """Let Ctrl-C end a loop that never does."""
+        builder, self.loc = self.builder, loc
+        counter = cgutils.alloca_once(builder, WORD, zfill=False)
+        with builder.goto_entry_block():
+            builder.store(WORD(0), counter)
+        count = builder.add(builder.load(counter), WORD(1))
+        builder.store(count, counter)
+        with cgutils.if_unlikely(
+            builder, builder.icmp_unsigned("==", builder.urem(count, WORD(ITERATIONS_BETWEEN_POLLS)), WORD(0))
+        ):
+            poll = cgutils.get_or_insert_function(
+                builder.module, llvm.FunctionType(BIT, []), "is_interrupted"
+            )
+            with builder.if_then(builder.call(poll, [])):
+                builder.ret(RETCODE_EXC)
+
+    def _value(self, variable: ir.Var) -> Value:
+        return Value(self.typeof(variable.name), self.loadvar(variable.name))
+
+    def lower_inst(self, statement: Any) -> None:
+        signature = (
+            self.fndesc.calltypes.get(statement) if isinstance(statement, ir.SetAttr | ir.SetItem) else None
+        )
+        if isinstance(signature, Planned):
+            index = [statement.index] if isinstance(statement, ir.SetItem) else []
+            signature.emit(Code(self), [*map(self._value, [statement.target, *index, statement.value])], {})
+        else:
+            super().lower_inst(statement)
+
+    def lower_assign(self, kind: Any, statement: ir.Assign) -> Any:
+        if not isinstance(statement.value, ir.Const | ir.Global | ir.FreeVar):
+            return super().lower_assign(kind, statement)
+        plan = self.typer.constant(statement.value.value)
+        return Code(self).cast(Value(plan.result, plan.emit(Code(self))), kind)
+
+    def lower_expr(self, kind: Any, expression: ir.Expr) -> Any:
+        keywords: dict[str, Value] = {}
+        if expression.op == "getattr":
+            signature = self.typer.plan_attribute(self.typeof(expression.value.name), expression.attr)
+        else:
+            signature = self.fndesc.calltypes.get(expression)
+        if not isinstance(signature, Planned):
+            return super().lower_expr(kind, expression)
+        if expression.op == "call":
+            values = list(map(self._value, expression.args))
+            values += Code(self).items(self._value(expression.vararg)) if expression.vararg else []
+            keywords = {name: self._value(variable) for name, variable in expression.kws}
+            if isinstance((callee := self._value(expression.func)).type, Bound):
+                self.receiver = Value(callee.type.parts[1], self.builder.extract_value(callee.llvm, 0))
+        else:
+            values = [
+                self._value(getattr(expression, name)) for name in OPERANDS.get(expression.op, ("value",))
+            ]
+        return Code(self).cast(self._emit(signature, values, keywords), kind)
+
+    def _emit(self, signature: Planned, values: Any, keywords: dict[str, Value]) -> Value:
+        result = signature.emit(Code(self), values, keywords)
+        return Value(signature.return_type, self.context.get_dummy_value() if result is None else result)
+
+    def apply(self, operation: Any, values: tuple[Value, ...]) -> Value:
+        signature = self.typer.plan_call(
+            self.typer.resolve_value_type(operation), [v.type for v in values], {}
+        )
+        return self._emit(signature, values, {}) if signature else self.apply_native(operation, values)
+
+    def apply_native(self, operation: Any, values: tuple[Value, ...]) -> Value:
+        numba = self.typer.numba
+        callee = operation if isinstance(operation, str) else numba.resolve_value_type(operation)
+        signature = numba.resolve_function_type(callee, tuple(value.type for value in values), {})
+        return Value(signature.return_type, self.call_native(callee, signature, values, {}))
+
+    def call_native(
+        self, callee: Any, signature: Any, values: tuple[Value, ...], keywords: dict[str, Value]
+    ) -> Any:
+        code, first = Code(self), [values[0].llvm] if signature.recvr else []
+
+        def given(index: int, _: Any, value: Value) -> Any:
+            return code.cast(value, signature.args[index])
+
+        def omitted(index: int, _: Any, default: Any) -> Any:
+            return self.context.get_constant_generic(self.builder, signature.args[index], default)
+
+        rest = list(values[len(first) :])
+        if signature.pysig:
+            arguments = fold_arguments(signature.pysig, rest, keywords, given, omitted, None)
+        else:
+            arguments = [given(index, None, value) for index, value in enumerate(rest)]
+        result = self.context.get_function(callee, signature)(self.builder, [*first, *arguments], self.loc)
+        return self.context.get_dummy_value() if signature.return_type == types.none else result

@@ -1,0 +1,333 @@
+"""Making, indexing and reducing NumPy arrays. Every index is checked, and no store loses part of its value."""
+
+import operator
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+
+from luban.engine.compiler import library
+from luban.engine.compiler.operations.numbers import check_fits, narrowed
+from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
+from luban.engine.compiler.types import is_number, is_whole, scalar_of_type, widest
+from luban.engine.glue.support import clip_into
+
+MAX_LOCAL_ITEMS = 1 << 30
+PYTHON_DTYPES = {float: types.float64, int: types.int64, bool: types.boolean}
+
+
+def array_at(code: Code, kind: types.Array, address: Any, shape: list[Any], owner: Any = None) -> Any:
+    """A C-ordered array over memory that `owner`, or else the record, keeps alive."""
+    array = code.context.make_array(kind)(code.context, code.builder)
+    strides = [WORD(scalar_of_type(kind.dtype).dtype.itemsize)]
+    for length in shape[:0:-1]:
+        strides.insert(0, code.builder.mul(strides[0], length))
+    data = code.builder.bitcast(address, array.data.type)
+    code.context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=owner
+    )
+    return array._getvalue()
+
+
+def parts_of(code: Code, array: Value) -> Any:
+    return code.context.make_array(array.type)(code.context, code.builder, array.llvm)
+
+
+def shape_of(code: Code, array: Value) -> list[Any]:
+    return cgutils.unpack_tuple(code.builder, parts_of(code, array).shape)
+
+
+def _address(code: Code, array: Value, indices: list[Any]) -> Any:
+    builder, parts = code.builder, parts_of(code, array)
+    if array.type.layout != "C":
+        return cgutils.get_item_pointer(code.context, builder, array.type, parts, indices)
+    flat = indices[0]
+    for length, index in zip(shape_of(code, array)[1:], indices[1:], strict=True):
+        flat = builder.add(builder.mul(flat, length, flags=["nsw"]), index, flags=["nsw"])
+    return builder.gep(parts.data, [flat], inbounds=True)
+
+
+def load(code: Code, kind: Any, address: Any) -> Any:
+    """The number of type `kind` in memory, as a bool, int or float."""
+    if kind == types.boolean:
+        return code.builder.icmp_unsigned("!=", code.builder.load(address), address.type.pointee(0))
+    return code.cast(Value(kind, code.builder.load(address)), widest(kind))
+
+
+def store(code: Code, name: str, kind: Any, address: Any, value: Value) -> None:
+    code.context.pack_value(
+        code.builder, kind, narrowed(code, name, scalar_of_type(kind), value, kind), address
+    )
+
+
+def _new_array(code: Code, kind: types.Array, shape: list[Any]) -> Value:
+    builder = code.builder
+    count = reduce(
+        builder.fmul, [builder.uitofp(length, code.context.get_value_type(types.float64)) for length in shape]
+    )
+    too_large = builder.fcmp_ordered(">", count, count.type(MAX_LOCAL_ITEMS))
+    code.fail_if(too_large, ValueError, f"an array in the rules may have from 0 to {MAX_LOCAL_ITEMS:,} items")
+    size = reduce(builder.mul, shape, WORD(scalar_of_type(kind.dtype).dtype.itemsize))
+    owner = code.context.nrt.meminfo_alloc(builder, size)
+    return Value(kind, array_at(code, kind, code.context.nrt.meminfo_data(builder, owner), shape, owner))
+
+
+def _dtype(given: Any, default: Any) -> Any:
+    if given is None or given == types.none:
+        return default
+    return PYTHON_DTYPES.get(getattr(given, "typing_key", None)) or getattr(given, "dtype", None)
+
+
+def _items_of(code: Code, value: Value) -> Iterator[Value]:
+    """The numbers in a nest of tuples."""
+    for item in code.items(value):
+        yield from _items_of(code, item) if isinstance(item.type, types.BaseTuple) else [item]
+
+
+def nested_shape(kind: Any) -> tuple[tuple[int, ...], Any] | None:
+    """The shape and item type of a regular nest of tuples of numbers."""
+    if is_number(kind):
+        return (), kind
+    inner = [nested_shape(item) for item in kind] if isinstance(kind, types.BaseTuple) else []
+    found = [item for item in inner if item]
+    if not inner or len(found) < len(inner) or len({shape for shape, _ in found}) > 1:
+        return None
+    return (len(inner), *found[0][0]), widest(*(item for _, item in found))
+
+
+def item_type(kind: Any) -> Any:
+    """The type of a number, or of the numbers in an array, list or nest of tuples; otherwise `kind` itself."""
+    nest = nested_shape(kind)
+    return nest[1] if nest else getattr(kind, "dtype", kind)
+
+
+def assign_all(code: Code, name: str, target: Value, source: Value, mismatch: str) -> None:
+    """Fill a C-ordered array with a number, or with a sequence of the same shape."""
+    builder, kind = code.builder, target.type
+    if is_number(source.type):
+        parts = parts_of(code, target)
+        with cgutils.for_range(builder, parts.nitems) as loop:
+            store(code, name, kind.dtype, builder.gep(parts.data, [loop.index], inbounds=True), source)
+        return
+    # A view may overlap the target, as in `self.a = self.a[::-1]`, so it is read through a copy.
+    is_ready = isinstance(source.type, types.Array) and source.type.layout == "C"
+    array = source if is_ready else code.apply(np.array, source)
+    if array.type.ndim != kind.ndim:
+        raise Mistake(mismatch)
+    differs = map(partial(builder.icmp_signed, "!="), shape_of(code, target), shape_of(code, array))
+    code.fail_if(reduce(builder.or_, differs), ValueError, mismatch)
+    into, out_of = parts_of(code, target), parts_of(code, array)
+    with cgutils.for_range(builder, into.nitems) as loop:
+        item = load(code, array.type.dtype, builder.gep(out_of.data, [loop.index], inbounds=True))
+        store(
+            code,
+            name,
+            kind.dtype,
+            builder.gep(into.data, [loop.index], inbounds=True),
+            Value(widest(array.type.dtype), item),
+        )
+    if not is_ready:
+        code.lower.decref(*array)
+
+
+@handles(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Plan | None:
+    lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
+    item = is_number(fill_value) and _dtype(dtype, widest(fill_value))
+    if not (item and lengths and all(map(is_whole, lengths))):
+        return None
+    kind = types.Array(item, len(lengths), "C")
+
+    def emit(code: Code, shape: Value, fill_value: Value, dtype: Any = None) -> Any:
+        lengths = code.items(shape) if isinstance(shape.type, types.BaseTuple) else [shape]
+        array = _new_array(code, kind, list(map(code.int, lengths)))
+        assign_all(code, "the array", array, fill_value, "")
+        return array.llvm
+
+    return Plan(kind, emit)
+
+
+# `empty` gives zeros too, so that a seed always repeats.
+handles(np.zeros, np.empty)(lambda shape, dtype=None: library.zeros)
+handles(np.ones)(lambda shape, dtype=None: library.ones)
+
+
+@handles(np.array, np.copy, ".copy", ".astype")
+def _array(source: Any, dtype: Any = None) -> Any:
+    if isinstance(source, types.List):
+        return None
+    nest = nested_shape(source)
+    ndim = len(nest[0]) if nest else getattr(source, "ndim", 0)
+    item = ndim and _dtype(dtype, item_type(source))
+    if not item:
+        return None
+    kind = types.Array(item, ndim, "C")
+
+    def from_tuples(code: Code, source: Value, dtype: Any = None) -> Any:
+        assert nest
+        array = _new_array(code, kind, list(map(WORD, nest[0])))
+        for index, value in enumerate(_items_of(code, source)):
+            store(
+                code,
+                "the array",
+                item,
+                cgutils.gep_inbounds(code.builder, parts_of(code, array).data, index),
+                value,
+            )
+        return array.llvm
+
+    def from_array(code: Code, source: Value, dtype: Any = None) -> Any:
+        array = _new_array(code, kind, shape_of(code, source))
+        with cgutils.loop_nest(code.builder, shape_of(code, source), WORD) as indices:
+            value = Value(
+                widest(source.type.dtype),
+                load(code, source.type.dtype, _address(code, source, list(indices))),
+            )
+            if is_whole(item) and item != types.boolean:
+                value = code.apply(int, value)
+            code.context.pack_value(
+                code.builder, item, code.cast(value, item), _address(code, array, list(indices))
+            )
+        return array.llvm
+
+    return Plan(kind, from_tuples if nest else from_array)
+
+
+@handles(np.asarray)
+def _as_array(source: Any, dtype: Any = None) -> Any:
+    return _array(source, dtype) if isinstance(source, types.BaseTuple) else None
+
+
+@handles(library.flat)
+def _flat(array: Any) -> Any:
+    def emit(code: Code, value: Value) -> Any:
+        parts = parts_of(code, Value(array, code.kept(value)))
+        return array_at(code, array.copy(ndim=1), parts.data, [parts.nitems], parts.meminfo)
+
+    if isinstance(array, types.Array):
+        return Plan(array.copy(ndim=1), emit) if array.layout == "C" else library.flat_copy
+    return library.flat_copy if isinstance(array, types.BaseTuple) else library.same
+
+
+def indices_in(index: Any) -> list[Any]:
+    indices = list(index) if isinstance(index, types.BaseTuple) else [index]
+    if any(isinstance(item, types.Float) for item in indices):
+        raise Mistake("an index must be a whole number, not a float. Use int(...) or //")
+    return indices
+
+
+def _item_address(code: Code, array: Value, index: Value) -> Any:
+    indices = code.items(index) if isinstance(index.type, types.BaseTuple) else [index]
+    return _address(code, array, list(map(code.position, indices, shape_of(code, array))))
+
+
+def _is_one_item(array: Any, index: Any) -> bool:
+    return isinstance(array, types.Array) and [*map(is_whole, indices_in(index))] == [True] * array.ndim
+
+
+@handles(operator.getitem)
+def _get(array: Any, index: Any) -> Plan | None:
+    if isinstance(array, types.CPointer):
+        return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _cell(code, a, i)))
+    if not _is_one_item(array, index):
+        return None
+    return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _item_address(code, a, i)))
+
+
+def _cell(code: Code, column: Value, index: Value) -> Any:
+    return code.builder.gep(column.llvm, [code.int(index)], inbounds=True)
+
+
+@handles(operator.setitem)
+def _set(array: Any, index: Any, value: Any) -> Any:
+    def into_column(code: Code, column: Value, at: Value, item: Value) -> None:
+        code.context.pack_value(
+            code.builder, array.dtype, code.cast(item, array.dtype), _cell(code, column, at)
+        )
+
+    def into_item(code: Code, target: Value, at: Value, item: Value) -> None:
+        store(code, "the array", array.dtype, _item_address(code, target, at), item)
+
+    if isinstance(array, types.CPointer):
+        return Plan(types.none, into_column)
+    if not isinstance(array, types.Array):
+        return None
+    _check_store(array, value)
+    if _is_one_item(array, index):
+        check_fits("an item of this array", scalar_of_type(array.dtype), value)
+        return Plan(types.none, into_item)
+    return library.set_from_tuple if isinstance(value, types.BaseTuple | types.List) else None
+
+
+def _check_store(array: Any, value: Any) -> None:
+    if not array.mutable:
+        raise Mistake(
+            "this array is a table or a constant, which all copies share. Change a field or a .copy()"
+        )
+    check_fits("this array", scalar_of_type(array.dtype), item_type(value))
+
+
+def _in_place(name: str, array: Any, value: Any) -> Any:
+    if isinstance(array, types.Array):
+        _check_store(array, types.float64 if name == "truediv" else value)
+    return _with_tuples(getattr(operator, f"i{name}"), array, value)
+
+
+def _with_tuples(operation: Any, left: Any, right: Any) -> Any:
+    """NumPy takes a tuple beside an array as an array."""
+    kinds = (left, right)
+    if not (
+        any(isinstance(kind, types.Array) for kind in kinds)
+        and any(isinstance(k, types.BaseTuple) for k in kinds)
+    ):
+        return None
+    return library.on_arrays(operation)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    handles(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
+    handles(getattr(operator, _name))(partial(_with_tuples, getattr(operator, _name)))
+
+
+@handles(".fill")
+def _fill(array: Any, value: Any) -> Any:
+    if isinstance(array, types.Array):
+        _check_store(array, value)
+        if array.layout == "C":
+            return Plan(
+                types.none, lambda code, target, item: assign_all(code, "the array", target, item, "")
+            )
+    return None
+
+
+@handles(clip_into)
+def _clip_into(*_: Any) -> Any:
+    return library.clip_into
+
+
+def _is_vector(kind: Any) -> bool:
+    return is_number(item_type(kind)) and (getattr(kind, "ndim", 1) == 1) and not is_number(kind)
+
+
+def _whole_array(function: Any, values: Any) -> Any:
+    return function if isinstance(values, types.Array | types.BaseTuple | types.List) else None
+
+
+for _name, _function in library.REDUCTIONS.items():
+    handles(getattr(np, _name), f".{_name}")(partial(_whole_array, _function))
+handles(np.linalg.norm)(partial(_whole_array, library.norm))
+handles(np.count_nonzero)(partial(_whole_array, library.count_nonzero))
+handles(np.dot, ".dot", operator.matmul)(
+    lambda a, b: library.dot if _is_vector(a) and _is_vector(b) else None
+)
+handles(np.argsort, ".argsort")(lambda a, kind=None: library.argsort if _is_vector(a) else None)
+handles(np.sort)(lambda a: library.sort if _is_vector(a) else None)
+
+
+@handles(np.clip, ".clip")
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    if is_number(a):
+        return library.clip_number
+    return library.clip_array if isinstance(a, types.Array | types.BaseTuple) else None

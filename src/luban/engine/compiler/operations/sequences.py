@@ -1,0 +1,178 @@
+"""Tuples, lists, ranges, constant dicts, and the built-in functions that loop over any of them."""
+
+import math
+import operator
+from functools import partial, reduce
+from typing import Any
+
+from numba.core import types
+
+from luban.engine.compiler import library
+from luban.engine.compiler.operations.arrays import indices_in
+from luban.engine.compiler.plans import BIT, Code, Mistake, Plan, Value, constant, handles
+from luban.engine.compiler.types import (
+    Bound,
+    References,
+    described,
+    is_lookup,
+    is_number,
+    is_whole,
+    plain,
+    widest,
+)
+
+
+def _uniform(kind: Any) -> Any:
+    """A tuple type with one item type that holds every item of `kind`, or None."""
+
+    def common(kinds: list[Any]) -> Any:
+        if all(map(is_number, kinds)):
+            return widest(*kinds)
+        if len(set(kinds)) == 1:
+            return kinds[0]
+        if all(isinstance(kind, types.BaseAnonymousTuple) and len(kind) == len(kinds[0]) for kind in kinds):
+            items = [common(list(column)) for column in zip(*kinds, strict=True)]
+            return None if None in items else types.BaseTuple.from_types(items)
+        return None
+
+    if not len(kind) or (item := common(list(kind))) is None:
+        raise Mistake(
+            f"to loop over {described(kind)} or index it with a variable, its items must be of one type"
+        )
+    return types.UniTuple(item, len(kind))
+
+
+def _as_uniform(code: Code, items: Value) -> Value:
+    kind = _uniform(items.type)
+    values = [code.cast(item, kind.dtype) for item in code.items(items)]
+    return Value(kind, code.context.make_tuple(code.builder, kind, values))
+
+
+@handles("getiter")
+def _iterator(items: Any) -> Any:
+    def emit(code: Code, value: Value) -> Any:
+        return code.native(
+            "getiter", _as_uniform(code, code.items(value)[0] if is_lookup(items) else value)
+        ).llvm
+
+    if not isinstance(items, types.BaseTuple):
+        return None
+    return Plan(_uniform(items[0] if is_lookup(items) else items).iterator_type, emit)
+
+
+def _checked(code: Code, items: Value, index: Value) -> Value:
+    return Value(types.int64, code.position(index, code.apply(len, items).llvm))
+
+
+@handles(operator.getitem)
+def _get(items: Any, index: Any) -> Any:
+    known = getattr(index, "literal_value", None)
+    if is_lookup(items):
+        if not isinstance(known, str):
+            return library.lookup
+        if index not in items[0]:
+            raise Mistake(f"this dict has no key {known!r}")
+        at = list(items[0]).index(index)
+        return Plan(items[1][at], lambda code, value, _: code.kept(code.items(code.items(value)[1])[at]))
+    if not isinstance(items, types.BaseTuple | types.List | types.RangeType) or not all(
+        map(is_whole, indices_in(index))
+    ):
+        return None
+    if isinstance(items, types.RangeType):
+        return library.range_item
+    if isinstance(items, types.List):
+        return Plan(
+            items.dtype, lambda code, a, i: code.native(operator.getitem, a, _checked(code, a, i)).llvm
+        )
+    if known is not None and -len(items) <= known < len(items):
+        return Plan(items[known], lambda code, value, _: code.kept(code.items(value)[known]))
+    return Plan(
+        _uniform(items).dtype,
+        lambda code, a, i: code.native(operator.getitem, _as_uniform(code, a), _checked(code, a, i)).llvm,
+    )
+
+
+@handles(operator.setitem)
+def _set(items: Any, index: Any, value: Any) -> Plan | None:
+    if isinstance(items, types.BaseTuple):
+        raise Mistake(
+            "a tuple, or a list or dict from outside the rules, cannot change. Keep state in a field"
+        )
+    if not (isinstance(items, types.List) and items.is_precise() and is_whole(indices_in(index)[0])):
+        return None
+    if is_number(value) and is_number(items.dtype) and widest(value, items.dtype) != widest(items.dtype):
+        raise Mistake(
+            f"this stores {described(value)} in a list that began with {described(items.dtype)}; begin it with 0.0"
+        )
+    return Plan(
+        types.none, lambda code, a, i, item: code.native(operator.setitem, a, _checked(code, a, i), item).llvm
+    )
+
+
+@handles(operator.contains)
+def _contains(items: Any, wanted: Any) -> Any:
+    def emit(code: Code, values: Value, item: Value) -> Any:
+        return reduce(
+            code.builder.or_,
+            [code.apply(operator.eq, item, other).llvm for other in code.items(values)],
+            BIT(0),
+        )
+
+    if is_lookup(items):
+        return library.lookup_contains
+    if isinstance(items, types.BaseTuple):
+        return Plan(types.boolean, emit)
+    return library.contains if isinstance(items, types.List | References) else None
+
+
+@handles(len)
+def _length(items: Any) -> Any:
+    if isinstance(items, types.BaseTuple):
+        return constant(len(items[0] if is_lookup(items) else items))
+    return library.array_length if isinstance(items, types.Array) else None
+
+
+def _on_lookup(function: Any, items: Any, *others: Any) -> Any:
+    return function if is_lookup(items) else None
+
+
+for _name, _function in library.LOOKUP_METHODS.items():
+    handles(f".{_name}")(partial(_on_lookup, _function))
+
+
+@handles(range)
+def _range(*bounds: Any) -> None:
+    if any(isinstance(bound, types.Float) for bound in bounds):
+        raise Mistake("range takes whole numbers, not a float. Use int(...) or //")
+
+
+def _extreme(function: Any, of_several: Any, *items: Any, key: Any = None, default: Any = None) -> Any:
+    if len(items) > 1:
+        return of_several
+    return function[default is not None]
+
+
+handles(min)(partial(_extreme, (library.least, library.least_or), library.least_of))
+handles(max)(partial(_extreme, (library.greatest, library.greatest_or), library.greatest_of))
+for _builtin, _function in library.BUILT_INS.items():
+    handles(_builtin)(lambda *_, _function=_function, **__: _function)
+handles(".sort")(lambda items, **_: library.sort_list if isinstance(items, types.List) else None)
+handles(math.dist)(lambda p, q: library.distance)
+
+
+@handles(library.unwrapped)
+def _unwrapped(kind: Any) -> Plan:
+    """The typer has already turned `X or None` into X."""
+    return Plan(kind, Code.kept)
+
+
+@handles(library.enclose)
+def _enclose(function: Any, captured: Any) -> Plan:
+    bound = Bound(function, plain(captured))
+    return Plan(bound, lambda code, _, first: bind(code, bound, first))
+
+
+def bind(code: Code, bound: Bound, first: Value) -> Any:
+    value = code.context.make_helper(code.builder, bound)
+    value.first = code.kept(Value(bound.parts[1], code.cast(first, bound.parts[1])))
+    return value._getvalue()

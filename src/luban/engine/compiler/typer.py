@@ -1,0 +1,257 @@
+"""Infers the types in one rule. The compiler's own plans come first; Numba answers for the rest."""
+
+import operator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba.core import errors, types, utils
+from numba.core.typeinfer import ConstraintNetwork, TypeInferer
+from numba.core.typing.templates import Signature
+
+from luban.engine import advice
+from luban.engine.compiler import library
+from luban.engine.compiler.frontend import SEE_DOCS
+from luban.engine.compiler.operations.records import field_reader, field_writer
+from luban.engine.compiler.operations.sequences import bind
+from luban.engine.compiler.plans import HANDLERS, Code, Mistake, Plan, Value
+from luban.engine.compiler.types import Bound, Function, Reference, References, Row, described, is_whole
+from luban.engine.reach import Method, Refused, Rule
+
+if TYPE_CHECKING:
+    from luban.engine.compiler.program import Program
+
+# These see a value that may be None as it is. For all others it is unwrapped, and None raises.
+TAKE_NONE = (operator.is_, operator.is_not, bool, operator.truth, operator.not_, library.enclose)
+NEEDS_INTERPRETER = "works only uncompiled: pass compiled=False, or --interpreted on the command line"
+SYMBOLS = {operator.getitem: "indexing", operator.setitem: "assigning an item", "getiter": "a loop"}
+
+
+class Planned(Signature):
+    """A signature that carries its implementation. `args` lists the keyword arguments last."""
+
+    def __init__(self, plan: Plan, arguments: Any, keywords: dict[str, Any]) -> None:
+        super().__init__(plan.result, (*arguments, *keywords.values()), None)
+        self.plan, self.keywords = plan, list(keywords)
+
+    def emit(self, code: Code, arguments: Any, keywords: dict[str, Value]) -> Any:
+        values = [*arguments, *(keywords[name] for name in self.keywords)]
+        cast = [Value(kind, code.cast(value, kind)) for value, kind in zip(values, self.args, strict=True)]
+        return self.plan.emit(
+            code, *cast[: len(arguments)], **dict(zip(self.keywords, cast[len(arguments) :], strict=True))
+        )
+
+
+def present(kind: Any) -> Any:
+    return kind.type if isinstance(kind, types.Optional) else kind
+
+
+@dataclass
+class Typer:
+    """Stands in for Numba's typing context while a rule is typed."""
+
+    program: "Program"
+    numba: Any
+
+    def __post_init__(self) -> None:
+        self._functions: dict[Any, Any] = {}  # from Numba's type of a function back to the function
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.numba, name)
+
+    def resolve_value_type(self, value: Any) -> Any:
+        if isinstance(value, Refused):
+            raise Mistake(value.reason)
+        if value is print or value is breakpoint:
+            raise Mistake(f"{value.__name__} {NEEDS_INTERPRETER}")
+        if isinstance(value, tuple):
+            items = [
+                types.unliteral(kind) if is_whole(kind) else kind
+                for kind in map(self.resolve_value_type, value)
+            ]
+            return types.BaseTuple.from_types(items, type(value) if hasattr(value, "_fields") else None)
+        if isinstance(value, np.ndarray):
+            return self.numba.resolve_value_type(value).copy(readonly=True)
+        if isinstance(value, bool | int | str):
+            if isinstance(value, int) and not -(2**63) <= value < 2**63:
+                raise Mistake("a whole number must fit in 64 bits; write a larger one as a float")
+            return types.literal(value)
+        if isinstance(value, Rule) or (
+            isinstance(value, FunctionType) and value.__module__.startswith("luban.")
+        ):
+            return Function(value)
+        try:
+            kind = self.numba.resolve_value_type(value)
+        except ValueError:
+            if callable(value) and value in HANDLERS:
+                return Function(value)
+            raise Mistake(f"{getattr(value, '__name__', value)} does not compile. {SEE_DOCS}") from None
+        if callable(value):
+            self._functions[kind] = value
+        return kind
+
+    def resolve_function_type(self, callee: Any, arguments: Any, keywords: Any) -> Any:
+        keywords = dict(keywords)
+        if planned := self.plan_call(callee, arguments, keywords):
+            return planned
+        operation = self._operation(callee.parts[0] if isinstance(callee, Bound) else callee)
+        signature = None
+        try:
+            if isinstance(callee, Bound) and isinstance(operation, str):
+                return self._native_method(callee, arguments, keywords)
+            if not isinstance(callee, Function | Bound):
+                signature = self.numba.resolve_function_type(callee, arguments, keywords)
+        except errors.NumbaError:
+            pass
+        return signature or self._refuse(operation, [*arguments, *keywords.values()])
+
+    def plan_call(self, callee: Any, arguments: Any, keywords: dict[str, Any]) -> Planned | None:
+        if isinstance(callee, Bound):
+            inner = self.plan_call(callee.parts[0], (callee.parts[1], *arguments), keywords)
+            return inner and _after_receiver(inner.plan, inner.args[1 : 1 + len(arguments)], inner)
+        operation = self._operation(callee)
+        if isinstance(operation, Rule) or (
+            isinstance(callee, Function) and operation not in HANDLERS and callable(operation)
+        ):
+            return Planned(self.program.plan_call(operation, arguments, keywords), arguments, keywords)
+        if operation in (operator.eq, operator.ne) and any(
+            kind != present(kind) or kind == types.none for kind in arguments
+        ):
+            operation = operator.is_ if operation is operator.eq else operator.is_not
+        if operation not in TAKE_NONE:
+            arguments = tuple(map(present, arguments))
+        for handler, signature in HANDLERS.get(operation, ()):
+            try:
+                signature.bind(*arguments, **keywords)
+            except TypeError:
+                continue
+            if found := handler(*arguments, **keywords):
+                plan = (
+                    found if isinstance(found, Plan) else self.program.plan_call(found, arguments, keywords)
+                )
+                return Planned(plan, arguments, keywords)
+        return None
+
+    def _operation(self, callee: Any) -> Any:
+        return callee.parts[0] if isinstance(callee, Function) else self._functions.get(callee, callee)
+
+    def _native_method(self, callee: Bound, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """A method that has a handler, called in a way that only Numba knows, such as `.sum(axis=0)`."""
+        method = self.numba.resolve_getattr(callee.parts[1], callee.parts[0].parts[0][1:])
+        signature = method and self.numba.resolve_function_type(method, arguments, keywords)
+        if not signature:
+            raise errors.TypingError("no such method")
+        plan = Plan(
+            signature.return_type,
+            lambda code, *values, **named: code.lower.call_native(method, signature, values, named),
+        )
+        return _after_receiver(plan, arguments, Planned(plan, arguments, keywords))
+
+    def _refuse(self, operation: Any, arguments: list[Any]) -> None:
+        if isinstance(operation, types.Type) and not isinstance(operation, types.BoundFunction):
+            raise Mistake(f"{described(operation)} cannot be called")
+        name = SYMBOLS.get(operation) or utils.OPERATORS_TO_BUILTINS.get(operation)
+        name = (
+            name or getattr(operation, "__name__", None) or str(getattr(operation, "typing_key", operation))
+        )
+        given = " and ".join(map(described, arguments)) or "no arguments"
+        raise Mistake(
+            f"{name.rpartition('.')[2].strip(chr(39) + ')')} does not compile with {given}. {SEE_DOCS}"
+        )
+
+    def resolve_setitem(self, target: Any, index: Any, value: Any) -> Any:
+        return self.resolve_function_type(
+            self.resolve_value_type(operator.setitem), (target, index, value), {}
+        )
+
+    def resolve_static_getitem(self, value: Any, index: int) -> Any:
+        return Signature(value[index], (value, types.literal(index)), None)
+
+    def resolve_setattr(self, target: Any, name: str, value: Any) -> Any:
+        owner = present(target)
+        if not isinstance(owner, Reference):
+            raise Mistake(f"cannot assign an attribute of {described(owner)}")
+        return Planned(field_writer(owner.record, name, present(value)), (owner, present(value)), {})
+
+    def resolve_getattr(self, owner: Any, name: str) -> Any:
+        if planned := self.plan_attribute(owner, name):
+            return planned.return_type
+        if (found := self.numba.resolve_getattr(owner, name)) is None:
+            raise Mistake(f"{described(owner)} has no attribute {name} in compiled rules. {SEE_DOCS}")
+        return found
+
+    def plan_attribute(self, owner: Any, name: str) -> Planned | None:
+        owner = present(owner)
+        plan = None
+        if isinstance(owner, Reference | Row):
+            plan = field_reader(owner, name) or self._class_attribute(owner, name)
+        elif isinstance(owner, References) and name == "shape":
+            plan = self.constant(owner.grid.shape)
+        elif is_whole(owner) and name == "value":
+            plan = Plan(types.int64, Code.int)
+        elif isinstance(owner, types.Array) and name == "flat":
+            return self.plan_call(Function(library.flat), (owner,), {})
+        elif f".{name}" in HANDLERS and name not in getattr(owner, "fields", ()) and owner.is_precise():
+            plan = _bound(Function(f".{name}"), owner)
+        return plan and Planned(plan, (owner,), {})
+
+    def _class_attribute(self, owner: Reference, name: str) -> Plan:
+        found = self.program.attribute(owner.record, name)
+        if found is NotImplemented:
+            raise Mistake(advice.no_field(owner.record, name))
+        if not isinstance(found, Method):
+            return self.constant(found)
+        if found.binding == "property":
+            return self.program.plan_call(found.rule, (owner,), {})
+        return self.constant(found.rule) if found.binding == "static" else _bound(Function(found.rule), owner)
+
+    def constant(self, value: Any) -> Plan:
+        kind = self.resolve_value_type(value)
+        return Plan(kind, lambda code, *_: code.context.get_constant_generic(code.builder, kind, value))
+
+
+def _bound(function: Function, owner: Any) -> Plan:
+    bound = Bound(function, owner)
+    return Plan(bound, lambda code, first: bind(code, bound, first))
+
+
+def _after_receiver(plan: Plan, arguments: Any, whole: Planned) -> Planned:
+    """The plan for a bound function: the lowering supplies the first argument, as `code.lower.receiver`."""
+    keywords = dict(zip(whole.keywords, whole.args[len(whole.args) - len(whole.keywords) :], strict=True))
+    return Planned(
+        plan._replace(
+            emit=lambda code, *values, **named: plan.emit(code, code.lower.receiver, *values, **named)
+        ),
+        arguments,
+        keywords,
+    )
+
+
+class Network(ConstraintNetwork):
+    def propagate(self, inferer: Any) -> list[errors.NumbaError]:
+        """One round. An error may pass once later rounds have widened the types, so only the last round's count."""
+        found = []
+        for constraint in self.constraints:
+            try:
+                constraint(inferer)
+            except errors.NumbaError as error:
+                error.loc = constraint.loc
+                found.append(error)
+        return found
+
+
+class Inferer(TypeInferer):
+    def __init__(self, typer: Typer, function_ir: Any) -> None:
+        super().__init__(typer, function_ir, errors.WarningsFixer(errors.NumbaWarning))
+        self.constraints = Network()
+
+    def typeof_global(self, statement: Any, target: Any, found: Any) -> None:
+        try:
+            self.add_type(target.name, self.context.resolve_value_type(found.value), loc=statement.loc)
+        except Mistake as mistake:
+            mistake.loc = statement.loc
+            raise
+
+    def typeof_const(self, statement: Any, target: Any, value: Any) -> None:
+        self.typeof_global(statement, target, statement.value)

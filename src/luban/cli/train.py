@@ -1,7 +1,7 @@
 """`luban train`, `luban eval` and `luban export`."""
 
-import json as json_module
 import ctypes
+import json as json_module
 import os
 import sys
 from collections.abc import Iterator
@@ -32,6 +32,7 @@ def _flag(name: str) -> tuple[str, Any, Any]:
 Flags: Any = make_dataclass(
     "Flags", [_flag(name) for name, option in FIELDS.items() if option.type is not dict], kw_only=True
 )
+Flags.__module__ = __name__  # Cyclopts does not look inside a class from the standard library
 
 
 def _settings(assignments: list[str] | None, interpreted: bool) -> dict[str, Any]:

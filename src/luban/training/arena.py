@@ -35,6 +35,8 @@ class Arena:
     acting: np.ndarray | None = None  # in a game played in turns, the rows whose action will be read
     in_turns = rows_differ = False
     largest_reward = 0.0
+    first_cuts: np.ndarray | None
+    finished: list[Episodes]
 
     def __init__(self, env: Any, copies: int, seed: int, limit: int | None = None) -> None:
         self.env, self.copies, self.limit = env, copies, limit
@@ -61,7 +63,7 @@ class Arena:
         self.clock += 1
         self.lengths += 1
         self._observe(obs, info)
-        reward = self._rewards(reward, info)
+        reward = self._rewards(reward)
         if not self.trusted:
             self._require_finite(reward)
         self.returns += reward
@@ -91,13 +93,13 @@ class Arena:
         self.rows = len(self.obs[0])
         self.clock, self.first_cuts = 0, None
         self.returns, self.lengths = np.zeros(self.rows), np.zeros(self.copies, int)
-        self.finished: list[Episodes] = []
+        self.finished = []
         self._require_finite(self.returns)
 
     def _actions(self, action: Action) -> Any:
         return join(self.interface.actions, self.decode(np, action))
 
-    def _rewards(self, rewards: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:
+    def _rewards(self, rewards: np.ndarray) -> np.ndarray:
         return rewards
 
     def _own(self, values: np.ndarray) -> np.ndarray:

@@ -35,8 +35,9 @@ class IdlePlayer:
     def __init__(self, interface: Interface) -> None:
         self.interface = interface
         scores = [
-            np.broadcast_to(np.arange(head.size) == _idle_choice(head), head.mask_shape).ravel()
-            for head in interface.choosers
+            np.broadcast_to(np.arange(head.size) == _idle_choice(head, labels), head.mask_shape).ravel()
+            for head, labels in zip(interface.heads, interface.labels, strict=True)
+            if head.discrete
         ]
         self.scores = np.concatenate([[], *scores])[:, None]
         ranges = [control_range(leaf) for leaf in interface.actions if not leaf.discrete]
@@ -54,6 +55,6 @@ class IdlePlayer:
         """It remembers nothing."""
 
 
-def _idle_choice(head: Head) -> int:
-    named = [index for index, label in enumerate(head.labels) if label.lower() in IDLE_LABELS]
+def _idle_choice(head: Head, labels: tuple[str, ...]) -> int:
+    named = [index for index, label in enumerate(labels) if label.lower() in IDLE_LABELS]
     return named[0] if named else head.fallback or 0

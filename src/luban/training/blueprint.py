@@ -1,7 +1,7 @@
 """Everything about a policy except its weights: what it sees, what it does, and its network's shape."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ class Interface:
     heads: tuple[Head, ...]
     uses: tuple[tuple[bool, ...], ...] | None  # [choice of the first head][head]
     masked: bool
+    labels: tuple[tuple[str, ...], ...]  # the names of the choices, by head
     features: tuple[tuple[str, ...], ...] | None = None  # names, by leaf
     sensors: tuple[tuple[Sensor, ...], ...] | None = None  # by leaf
 
@@ -40,7 +41,10 @@ class Interface:
         sensors = _by_leaf(observations, getattr(inner, "sensor_ranges", None))
         if sensors:
             sensors = tuple(tuple((float(a), float(b), bool(c)) for a, b, c in leaf) for leaf in sensors)
-        return cls(observations, actions, heads, uses, masked, features, sensors)
+        plain = tuple(replace(head, enum=None) for head in heads)  # a policy holds no user's class
+        return cls(
+            observations, actions, plain, uses, masked, tuple(h.labels for h in heads), features, sensors
+        )
 
     @cached_property
     def choosers(self) -> tuple[Head, ...]:

@@ -166,15 +166,16 @@ def _table_rows(traits: Traits, options: Options) -> int:
     )
     if rows is None:
         raise InputError(
-            f"q needs a finite number of states, but the observation is {', '.join(map(str, interface.observations))}. "
+            "q needs a finite number of states, but the observation is "
+            f"{', '.join(map(str, interface.observations))}. "
             "Give --bins N if it has finite bounds, or --discretise file.py:function with --num-states N, "
             "or use dqn or ppo"
         )
     if rows * interface.mask_width > MAX_TABLE_CELLS:
         size = f"{rows:,}" if rows < 10**15 else f"about 10^{int(rows.bit_length() * 0.30103)}"
         raise InputError(
-            f"the table would be too large: {size} states by {interface.mask_width} actions, where the limit is "
-            f"{MAX_TABLE_CELLS:,} values. Use fewer bins or a coarser discretiser, or use dqn or ppo"
+            f"the table would be too large: {size} states by {interface.mask_width} actions, where the "
+            f"limit is {MAX_TABLE_CELLS:,} values. Use fewer bins, a coarser discretiser, dqn or ppo"
         )
     return rows
 
@@ -182,7 +183,7 @@ def _table_rows(traits: Traits, options: Options) -> int:
 def _within_memory(interface: Interface, options: Options, given: dict[str, Any]) -> Options:
     row = sum(array.nbytes for array in storage_for(interface.observations, 1)) + interface.mask_width + 64
     batch = options.num_envs * options.rollout
-    needed = 3 * batch * row
+    needed = 3.0 * batch * row
     if options.algo != "ppo":
         buffer = given.get("buffer", min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row)))
         options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))

@@ -82,7 +82,7 @@ def details(evaluation: Evaluation) -> list[str]:
             lines.append(f"{title} an episode: {', '.join(f'{k} {number(v)}' for k, v in values.items())}.")
     if evaluation.cut_episodes:
         lines.append(
-            f"{evaluation.cut_episodes} episodes were cut before the env ended them; --episode-limit sets where."
+            f"{evaluation.cut_episodes} episodes were cut before they ended; --episode-limit sets where."
         )
     return lines
 

@@ -61,7 +61,7 @@ def evaluate(
         else:
             arena = world.solo(copies, first_seed)
         policy.interface.require_same(arena.interface, f"the run {Path(run)}")
-        return Evaluation.of(play(policy, arena, episodes), opponent and _name(opponent))
+        return Evaluation.of(play(policy, arena, episodes), _name(opponent) if opponent else None)
 
 
 def _name(opponent: runs.RunPath) -> str:

@@ -58,10 +58,8 @@ def export(run: runs.RunPath, onnx: runs.RunPath, *, physical: bool = False, whi
     symbols = _run(
         Backend(graph), policy, {name: graph.input(name, *form) for name, form in inputs.items()}, physical
     )
-    notes = {
-        "features": policy.interface.features,
-        "labels": {h.name: h.labels for h in policy.interface.heads},
-    }
+    labels = zip((head.name for head in policy.interface.heads), policy.interface.labels, strict=True)
+    notes = {"features": policy.interface.features, "labels": dict(labels)}
     content = graph.model(
         symbols, {name: json.dumps(value) for name, value in notes.items()}
     ).SerializeToString()

@@ -12,7 +12,7 @@ from luban.training.heads import Action
 from luban.training.policy import Player
 from luban.training.spaces import join, split, take
 
-Seats = tuple[np.ndarray, np.ndarray]  # the game and the seat of each row
+Seats = tuple[np.ndarray, ...]  # the game and the seat of each row
 
 
 @dataclass
@@ -99,17 +99,18 @@ class GameArena(Arena):
         episodes["game"], episodes["seat"] = take(self.own, rows)
         # A game that names no winner is won by the higher return, and one that was cut is a draw.
         if "outcome" not in episodes:
-            episodes["outcome"] = np.sign(self.lead[self.own][rows]) * ~episodes["cut"]
+            totals = self.totals - info.get("reward_terms", {}).get("shaping", 0)
+            lead = np.round(totals - totals.mean(1, keepdims=True), 9)
+            episodes["outcome"] = np.sign(lead[self.own][rows]) * ~episodes["cut"]
         episodes["outcome"] = np.nan_to_num(episodes["outcome"])
 
     def _start(self, obs: Any, info: Mapping[str, Any]) -> None:
         super()._start(obs, info)
-        self.lead = np.zeros((self.copies, self.seats))  # each seat's return, less the others' mean
+        self.totals = np.zeros((self.copies, self.seats))  # the return of every seat
 
-    def _rewards(self, rewards: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:
-        self.lead[self.lengths == 1] = 0
-        unshaped = rewards - info.get("reward_terms", {}).get("shaping", 0)
-        self.lead += unshaped * self.seats - unshaped.sum(1, keepdims=True)
+    def _rewards(self, rewards: np.ndarray) -> np.ndarray:
+        self.totals[self.lengths == 1] = 0
+        self.totals += rewards
         return self._own(rewards)
 
 

@@ -16,6 +16,7 @@ from luban.training.worlds import World
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
 MOST_CONFIRMING_EPISODES = 2048
+LEAST_BEFORE_SETTLING = 0.08  # of the budget
 SETTLED_GAIN = 0.01  # of all that has been gained
 
 
@@ -52,7 +53,11 @@ class Judge:
 
     def measure_baselines(self) -> None:
         interface, rng = self.arena.interface, generator(self.options.seed, Use.EVALUATION)
-        for name, player in [("random", RandomPlayer(interface, rng)), ("do nothing", IdlePlayer(interface))]:
+        players: dict[str, Player] = {
+            "random": RandomPlayer(interface, rng),
+            "do nothing": IdlePlayer(interface),
+        }
+        for name, player in players.items():
             episodes = self._play(player, Use.EVALUATION, self.episodes)
             if self._cost(episodes) < 1000 and not self.bots:  # short episodes are cheap and noisy
                 episodes = self._play(player, Use.EVALUATION, self.options.eval_episodes)
@@ -65,7 +70,11 @@ class Judge:
         findings = self.findings
         episodes = self._play(policy, Use.VALIDATION, self.arena.rows if self.bots else self.episodes)
         scores = (episodes["outcome"] + 1) / 2 if self.bots else episodes["return"]
-        check = {"steps": steps, "score": float(scores.mean()), "error": standard_error(scores)}
+        check: dict[str, Any] = {
+            "steps": steps,
+            "score": float(scores.mean()),
+            "error": standard_error(scores),
+        }
         record = max(findings.checks, key=lambda past: past["score"], default=check)
         findings.checks.append(check)
         # Later is better unless the evidence says otherwise: the record itself owes something to luck.
@@ -95,7 +104,8 @@ class Judge:
         checks = self.findings.checks
         early = [check["score"] for check in checks if check["steps"] <= steps / 2]
         unsolved = self.threshold is not None and self.findings.solved_steps is None
-        if self.bots or unsolved or not early or len(checks) - len(early) < 3:
+        too_soon = self.threshold is None and steps < LEAST_BEFORE_SETTLING * self.options.steps
+        if self.bots or unsolved or too_soon or not early or len(checks) - len(early) < 3:
             return False
         record = max(checks, key=lambda check: check["score"])
         gain = record["score"] - max(baseline["return_mean"] for baseline in self.findings.baselines.values())

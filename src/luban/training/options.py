@@ -46,7 +46,7 @@ class Options:
     gamma: float = _share(CHOSEN, "The discount. An env's `discount` setting is kept equal to it.")
     learning_rate: float = _amount(CHOSEN, "The step size at its peak.", low=1e-12)
     anneal: float = _share(0.7, "The last share of the budget, over which the learning rate falls to zero.")
-    curriculum: dict = _option(CHOSEN, "Settings to move over the first half, as {name: [start, end]}.")
+    curriculum: dict = _option(CHOSEN, "Settings to move over the first half, as {name: [start, end]}.")  # noqa: RUF009
     episode_limit: int = _count(CHOSEN, "Cut episodes here: at 10,000 steps if the env declares no limit.")
     eval_episodes: int = _count(CHOSEN, "Episodes in the final measurement.", high=1e7)
     media: bool = _option(True, "Draw the learning curve and the GIF.")

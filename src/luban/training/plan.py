@@ -91,7 +91,7 @@ def make_plan(
             raise InputError("the setting discount and the option gamma must be equal; give only one of them")
         chosen |= checked({"gamma": target.settings["discount"]})
     options = complete(traits, chosen)
-    if "discount" in settings:
+    if "discount" in settings and target.luban_class:
         target = target.with_settings(discount=options.gamma)
     for name in options.curriculum or ():
         if name not in settings:
@@ -174,6 +174,7 @@ def _discretiser(target: Target, given: Any, options: Mapping[str, Any], start: 
     own = getattr(target.creator, "discretise", None)
     if options.get("bins") or not (given or own):
         return None, None, None
+    function: Any
     if given and given is not own:
         named = load_target(given)
         function, source, states = named.creator, named.name, len(start.weights["table"]) if start else None

@@ -59,7 +59,7 @@ class Policy:
         self.discretise = discretise
         self.stochastic = blueprint.stochastic
         self.rng = np.random.default_rng()
-        self.memory: np.ndarray | None = None
+        self.memory: Any = None
         self._decode = Decoder(self.interface)
 
     def __call__(self, obs: Any, mask: Any = None) -> Any:

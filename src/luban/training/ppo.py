@@ -39,7 +39,7 @@ class PPO(NetworkLearner):
             nets
             | {f"{name}_adam": self.optimiser.start(weights) for name, weights in nets.items()}
             # The critic's outputs are returns less this mean, over this spread. The count starts at zero.
-            | {"returns": np.float32([0, 1, 0]), "brake": np.float32(1)}
+            | {"returns": np.array([0, 1, 0], "f"), "brake": np.float32(1)}
         )
         self.memory = {name: np.zeros((rows, blueprint.memory), "f") for name in nets if blueprint.memory}
 
@@ -128,8 +128,8 @@ class PPO(NetworkLearner):
                 memory = {name: memory[rows] for name, memory in self.memory.items()}
                 acting = step.acting[rows] if step.acting is not None else None
                 cut.append((time * arena.rows + rows, (take(step.obs, rows), acting, memory)))
-            for memory in self.memory.values():
-                memory[step.ended] = 0
+            for kept in self.memory.values():
+                kept[step.ended] = 0
         mean, spread, _ = np.asarray(self.state["returns"])
         self.values *= spread
         self.values += mean
@@ -178,7 +178,7 @@ class PPO(NetworkLearner):
         variance = (1 - share) * (spread**2 + share * shift**2) + share * returns.var(dtype=float)
         new_mean = mean + share * shift
         new_spread = max(np.sqrt(variance), 0.01 * abs(new_mean), 1e-12)
-        self.state["returns"] = np.float32([new_mean, new_spread, count + 1])
+        self.state["returns"] = np.array([new_mean, new_spread, count + 1], "f")
         if count:  # an untrained critic has no estimates worth keeping
             critic = self.state[self.nets[-1]]
             weight, bias = np.array(critic["head.weight"]), np.array(critic["head.bias"])
@@ -193,8 +193,8 @@ class PPO(NetworkLearner):
         items = self.arena.rows if memory else self.rewards.size
         count = min(max(1, self.rewards.size // options.minibatch), items)
         orders = [self.rng.permutation(items)[: items // count * count] for _ in range(options.epochs)]
-        data = jax.device_put((samples, np.int32(orders).reshape(options.epochs * count, -1)))
-        bonus = np.float32([options.entropy, options.control_entropy]) * np.float32(pace)
+        data = jax.device_put((samples, np.array(orders, np.int32).reshape(options.epochs * count, -1)))
+        bonus = np.array([options.entropy, options.control_entropy], "f") * np.float32(pace)
         brake = float(state["brake"])
 
         def fit(name: str) -> dict[str, float]:
@@ -224,7 +224,7 @@ class PPO(NetworkLearner):
             else:
                 batch = jax.tree.map(lambda array: array.at[index].get(mode="promise_in_bounds"), samples)
                 outputs = forward(JAX, self.blueprint, weights, scales, batch.obs)[0]
-            total, report = 0, {}
+            total, report = 0, dict[str, Any]()
             if name == "actor":
                 total, report = actor_loss(self.interface, weights, outputs, batch, self.options.clip, bonus)
             if name == self.nets[-1]:
@@ -233,10 +233,12 @@ class PPO(NetworkLearner):
             return total, report
 
         def descend(carried: Any, index: Any) -> Any:
-            *carried, report = self.optimiser.descend(partial(loss, index=index), *carried, rate)
-            return carried, report
+            weights, adam, report = self.optimiser.descend(
+                partial(loss, index=index), carried[0], carried[1], rate
+            )
+            return (weights, adam), report
 
-        (weights, adam), reports = jax.lax.scan(descend, [weights, adam], minibatches)
+        (weights, adam), reports = jax.lax.scan(descend, (weights, adam), minibatches)
         return weights, adam, jax.tree.map(jnp.mean, reports)
 
     def _unroll(self, weights: Weights, scales: Weights, sequences: Samples, memory: Any) -> Any:

@@ -171,7 +171,7 @@ def import_named(name: str, folder: Path) -> Target:
 def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None) -> Policy:
     """The "best" or "latest" policy of a run, or the one in a `.safetensors` file.
 
-    A table over a discretiser needs that function: the env's own, the one that the run names, or `discretise`.
+    A table over a discretiser needs that function: `discretise`, or else the one that the run names.
     """
     if which not in ("best", "latest"):
         raise InputError(f"a run holds the policies 'best' and 'latest', not {which!r}")

@@ -67,12 +67,13 @@ class SAC(OffPolicy):
                 "temperature": temperature
             }
 
-        after, report = dict(state), {}
-        for name, loss in [
-            ("critics", critic_loss),
-            ("actor", actor_loss),
-            ("log_temperature", temperature_loss),
-        ]:
+        after, report = dict(state), dict[str, Any]()
+        losses: dict[str, Any] = {
+            "critics": critic_loss,
+            "actor": actor_loss,
+            "log_temperature": temperature_loss,
+        }
+        for name, loss in losses.items():
             after[name], after[f"{name}_adam"], more = self.optimiser.descend(
                 loss, state[name], state[f"{name}_adam"], rate
             )

@@ -25,7 +25,6 @@ from luban.training.worlds import World
 
 SECONDS_BETWEEN_CHECKPOINTS = 5
 ROWS_IN_A_RUN = 400
-LEAST_BEFORE_SETTLING = 0.08  # of the budget
 
 
 class Learner(Protocol):
@@ -56,7 +55,7 @@ Callback = Callable[[Update], Any]
 class Session:
     def __init__(self, plan: Plan, world: World, resume: Path | None = None) -> None:
         self.plan, self.options = plan, plan.options
-        self.budget, findings, saved = Budget(), Findings(), {}
+        self.budget, findings = Budget(), Findings()
         if resume:
             saved, notes = read_tensors(resume / runs.CHECKPOINT)
             with reading(resume / runs.CHECKPOINT):
@@ -186,14 +185,9 @@ class Session:
         solved = self.judge.findings.solved_steps is not None
         if solved and not self.plan.compiled:
             self.ending, budget.last_step = "it was solved", budget.steps
-        elif (
-            not budget.last_step
-            and may_settle
-            and (solved or budget.progress(options) >= LEAST_BEFORE_SETTLING)
-        ):
-            if self.judge.has_settled(budget.steps):
-                self.ending = "it had stopped improving"
-                budget.cool_down(options)
+        elif may_settle and not budget.last_step and self.judge.has_settled(budget.steps):
+            budget.cool_down(options)
+            self.ending = "it had stopped improving" if budget.last_step else self.ending
         return report
 
     def _follow_curriculum(self) -> None:

@@ -59,6 +59,6 @@ def discretised(discretise: Discretiser, interface: Interface, obs: Arrays, num_
     if states.min() < 0 or states.max() >= num_states:
         worst = states.min() if states.min() < 0 else states.max()
         raise InputError(
-            f"the discretiser gave the state {worst}, but num_states allows 0 to {num_states - 1}"
+            f"the discretiser gave the state {int(worst)}, but num_states allows 0 to {num_states - 1}"
         )
     return states.astype(np.int64)

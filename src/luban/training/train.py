@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from luban.adapters.targets import load_target
+from luban.adapters.targets import Target, load_target
 from luban.errors import InputError
 from luban.training import runs
 from luban.training.arena import NotFiniteError
@@ -102,9 +102,7 @@ def train(
         else:
             if out is not None:
                 runs.require_unused(out)
-            opened = (
-                runs.open_target(init, settings) if init and target is None else load_target(target, settings)
-            )
+            opened = _env_of(init, settings) if init and target is None else load_target(target, settings)
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
         world = stack.enter_context(World(plan.target, plan.options.episode_limit))
@@ -141,6 +139,13 @@ def train(
                 display.say(problem)
         display.summarise(result)
         return result
+
+
+def _env_of(run: runs.RunPath, settings: Mapping[str, Any]) -> Target:
+    """The env of an earlier run, without the discount that its gamma gave it."""
+    target = runs.open_target(run, settings)
+    kept = {name: value for name, value in target.settings.items() if name != "discount"}
+    return replace(target, settings=kept | dict(settings)) if target.luban_class else target
 
 
 def _locked(folder: Path) -> Any:

@@ -35,7 +35,7 @@ class World(ExitStack):
         return Arena(env, copies, seed, self.limit)
 
     def games(self, copies: int) -> Any:
-        """An outside class with `seats` is taken to be a batch of games, built as `cls(copies, **settings)`."""
+        """An outside class with `seats` is a batch of games, built as `cls(copies, **settings)`."""
         if self.target.luban_class:
             from luban.adapters.games import GameBatch
             from luban.adapters.making import rules_and_options

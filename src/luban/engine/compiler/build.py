@@ -1,5 +1,6 @@
 """Compiles a class's glue and rules, links them with the driver, and optimises the whole."""
 
+import math
 import re
 import warnings
 from typing import Any
@@ -24,6 +25,7 @@ from luban.model.declarations import mistake_in
 
 LANES = 32
 MOST_BYTES_IN_LANES = 1024  # a larger record does not fit in registers
+MOST_OUTPUTS_IN_LANES = 128
 MOST_INSTRUCTIONS_IN_LANES = 30_000
 MOST_INSTRUCTIONS_TO_INLINE = 600
 EXPORTED = ("entry", "halted")
@@ -78,7 +80,8 @@ def _may_vectorise(plan: Blueprint, step: Typed) -> bool:
     is_small = (
         plan.record.dtype.itemsize <= MOST_BYTES_IN_LANES and step.inlined_size <= MOST_INSTRUCTIONS_IN_LANES
     )
-    return is_small and plan.mode.solo and not step.has_while_loop
+    outputs = sum(math.prod(column.shape) for column in plan.outputs)
+    return is_small and outputs <= MOST_OUTPUTS_IN_LANES and plan.mode.solo and not step.has_while_loop
 
 
 def _mark_for_inlining(program: Program, lanes: int) -> None:
@@ -120,5 +123,7 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
 
 
 def _is_vectorised(module: llvm.ModuleRef) -> bool:
-    text = str(module.get_function("block"))
+    text = "".join(
+        str(function) for function in module.functions if function.name in ("block", "block.apart")
+    )
     return "vector.body" in text and not re.search(rf"^{re.escape(LANE_LOOP)}", text, re.MULTILINE)

@@ -84,7 +84,7 @@ def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
             or isinstance(function, Rule)
         ):
             continue
-        if function in (enumerate, zip):
+        if function is library.iterable:
             break
         keywords = dict(call.kws)
         if function not in FOLDS or "key" in keywords:

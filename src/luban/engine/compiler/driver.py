@@ -1,6 +1,7 @@
 """The LLVM IR around the compiled glue: loops over copies, and an entry point that Python calls directly."""
 
 import math
+from collections.abc import Container
 
 from luban.engine.blueprint import Blueprint
 from luban.engine.glue import Op
@@ -15,7 +16,7 @@ LANE_LOOP = "each.lane"  # this label is gone from the optimised code if the loo
 INTERRUPTED = 8
 RETURNED_NONE, PYTHON_ERROR = -2, -1  # Numba's return codes
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data
-RESTART = "restart"
+RESTART, IN_LANES = "restart", "lane"
 
 
 class Driver:
@@ -26,6 +27,8 @@ class Driver:
         self.row_bytes = [
             math.prod(column.shape) * column.dtype.itemsize for column in (*plan.inputs, *plan.outputs)
         ]
+        self.outputs = dict(enumerate(plan.outputs, start=len(plan.inputs)))
+        self.episodic_words = plan.record.episodic_bytes // WORD_BYTES
         self.ops = list(symbols)
         self.sequences = {op.name.lower(): [symbol] for op, symbol in symbols.items()}
         self.sequences[RESTART] = [symbols[Op.START], symbols[Op.OPEN]]
@@ -41,31 +44,58 @@ class Driver:
             parts += [self._body(name, symbols), self._on_columns(name, self._one(name))]
         parts += [self._check(), self._copies(), self._entry(), PYTHON_API]
         if self.lanes > 1:
-            parts += [self._on_columns("block", self._lane_loop()), self._blocks()]
+            parts += [
+                self._body(IN_LANES, self.sequences["step"]),
+                self._on_columns("block", self._lane_loop()),
+            ]
+            parts.append(self._blocks())
         return "\n".join(parts)
 
     def _columns(self, attributes: str = "") -> str:
         return ", ".join(f"ptr {attributes} %column{i}" for i in range(len(self.row_bytes)))
 
-    def _row(self) -> str:
-        """Fills `%io` with the address of `%row` in each column."""
+    def _row(self, staged: Container[int] = ()) -> str:
+        """Fills `%io` with the address of `%row` in each column, or of its stand-in."""
         return "\n".join(
             f"""  %cell{i} = getelementptr inbounds [{size} x i8], ptr %column{i}, i64 %row
   %slot{i} = getelementptr inbounds ptr, ptr %io, i64 {i}
-  store ptr %cell{i}, ptr %slot{i}"""
+  store ptr %{"staged" if i in staged else "cell"}{i}, ptr %slot{i}"""
             for i, size in enumerate(self.row_bytes)
         )
 
-    def _body(self, name: str, symbols: list[str]) -> str:
-        """Runs glue on one copy and gives its status. In a block, the record is gathered into registers first."""
+    def _gather_and_scatter(self, name: str) -> tuple[str, str]:
+        """Moves a record between its block and a local copy, which LLVM keeps in registers."""
         gather = scatter = ""
-        env = "%record" if self.lanes == 1 else "%gathered"
         for i in range(self.words * (self.lanes > 1)):
             gather += f"""  %home{i} = getelementptr inbounds i64, ptr %record, i64 {i * self.lanes}
   %local{i} = getelementptr inbounds i64, ptr %gathered, i64 {i}
   %before{i} = load i64, ptr %home{i}
   store i64 %before{i}, ptr %local{i}\n"""
-            scatter += f"  %after{i} = load i64, ptr %local{i}\n  store i64 %after{i}, ptr %home{i}\n"
+            is_kept = name == IN_LANES and i >= self.episodic_words
+            scatter += f"""  %after{i} = load i64, ptr %local{i}
+  %chosen{i} = select i1 {"%had.ended" if is_kept else "false"}, i64 %before{i}, i64 %after{i}
+  store i64 %chosen{i}, ptr %home{i}\n"""
+        if name != IN_LANES:
+            return gather, scatter
+        # A copy that has ended steps along with the rest. Its restart then overwrites all but the kept words.
+        gather += f"  %had.ended = icmp ne i64 %before{self.status_word}, 0\n  store i64 0, ptr %status\n"
+        # A failure skips the outputs. Staged, they are stored either way, and need no masked stores.
+        for i, column in self.outputs.items():
+            item = {"f8": "double", "f4": "float"}.get(column.dtype.str[1:], f"i{8 * column.dtype.itemsize}")
+            for j in range(math.prod(column.shape)):
+                gather += f"""  %from{i}.{j} = getelementptr inbounds {item}, ptr %staged{i}, i64 {j}
+  store {item} zeroinitializer, ptr %from{i}.{j}\n"""
+                scatter += f"""  %to{i}.{j} = getelementptr inbounds {item}, ptr %cell{i}, i64 {j}
+  %item{i}.{j} = load {item}, ptr %from{i}.{j}
+  store {item} %item{i}.{j}, ptr %to{i}.{j}\n"""
+        return gather, scatter
+
+    def _body(self, name: str, symbols: list[str]) -> str:
+        """Runs glue on one copy and gives its status."""
+        env = "%record" if self.lanes == 1 else "%gathered"
+        gather, scatter = self._gather_and_scatter(name)
+        staged = self.outputs if name == IN_LANES else {}
+        stages = "".join(f"  %staged{i} = alloca [{self.row_bytes[i]} x i8], align 8\n" for i in staged)
         calls = "".join(
             f"""call{i}:
   %code{i} = call i32 @"{symbol}"(ptr %result, ptr %exception, ptr {env}, ptr %io)
@@ -78,7 +108,7 @@ class Driver:
   %result = alloca ptr
   %exception = alloca ptr
   %status = getelementptr inbounds i64, ptr {env}, i64 {self.status_word}
-{self._row()}
+{stages}{self._row(staged)}
 {gather}  br label %call0
 {calls}call{len(symbols)}:
   br label %done
@@ -110,7 +140,7 @@ done:
   %lane = phi i64 [0, %start], [%next, %{LANE_LOOP}]
   %own = getelementptr inbounds i64, ptr %record, i64 %lane
   %own.row = add nsw i64 %row, %lane
-  call i64 @step.body(ptr %own, i64 %own.row, {self._columns()})
+  call i64 @{IN_LANES}.body(ptr %own, i64 %own.row, {self._columns()})
   %next = add nuw nsw i64 %lane, 1
   %more = icmp ult i64 %next, {self.lanes}
   br i1 %more, label %{LANE_LOOP}, label %end, !llvm.loop !0
@@ -125,7 +155,7 @@ end:
 
     def _on_columns(self, name: str, body: str) -> str:
         """A function of a table of columns. The inner one tells LLVM that no two arrays overlap."""
-        return f"""define internal i64 @{name}.apart(ptr noalias %record, i64 %row, {self._columns("noalias")}) alwaysinline {{
+        return f"""define internal i64 @{name}.apart(ptr noalias %record, i64 %row, {self._columns("noalias")}) {PREFERENCES} {{
 {body}
 }}
 define internal i64 @{name}(ptr %record, i64 %row, ptr %table) noinline {PREFERENCES} {{
@@ -218,7 +248,7 @@ define internal i64 @result_of(i64 %status) alwaysinline {{
 }}"""
 
     def _blocks(self) -> str:
-        """Steps whole blocks. Copies that had ended sit the step out, and are then restarted one by one."""
+        """Steps whole blocks, then restarts the copies that had ended. Ended copies that must stay so go singly."""
         lanes = self.lanes
         return f"""define internal i64 @blocks(i1 %restarts, ptr %words, i64 %first, i64 %end, ptr %table) {PREFERENCES} {{
 start:
@@ -234,11 +264,18 @@ each:
   %before = load <{lanes} x i64>, ptr %status, align 8
   %had.ended = icmp ne <{lanes} x i64> %before, zeroinitializer
   %ended.bits = bitcast <{lanes} x i1> %had.ended to i{lanes}
-  %to.restart = select i1 %restarts, i{lanes} %ended.bits, i{lanes} 0
+  %next = add nsw i64 %row, {lanes}
+  %all.run = icmp eq i{lanes} %ended.bits, 0
+  %together = or i1 %all.run, %restarts
+  br i1 %together, label %in.lanes, label %singly
+singly:
+  call i64 @copies(i64 {Op.STEP:d}, i1 false, ptr %words, ptr null, i64 %row, i64 %next, ptr %table)
+  br label %sum.up
+in.lanes:
   call i64 @block(ptr %record, i64 %row, ptr %table)
   br label %pending
 pending:
-  %left = phi i{lanes} [%to.restart, %each], [%fewer, %restart]
+  %left = phi i{lanes} [%ended.bits, %in.lanes], [%fewer, %restart]
   %any = icmp ne i{lanes} %left, 0
   br i1 %any, label %restart, label %sum.up
 restart:
@@ -254,7 +291,6 @@ restart:
 sum.up:
   %after = load <{lanes} x i64>, ptr %status, align 8
   %so.far = or <{lanes} x i64> %statuses, %after
-  %next = add nsw i64 %row, {lanes}
   br label %test
 done:
   %all = call i64 @llvm.vector.reduce.or.v{lanes}i64(<{lanes} x i64> %statuses)

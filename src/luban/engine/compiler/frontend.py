@@ -39,7 +39,7 @@ def read_function(rule: Rule, arguments: tuple[Any, ...], exceptions: list[type]
     function_ir = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
     if isinstance(rule, Nested):
         open_nested(Editor(function_ir), rule)
-    for rewrite in (_fold_namespaces, _lists_to_tuples):
+    for rewrite in (_fold_namespaces, _lists_to_tuples, _prepare_iterators):
         rewrite(Editor(function_ir))
     _make_raises_static(Editor(function_ir), exceptions)
     lift_closures(Editor(function_ir), rule)
@@ -105,11 +105,9 @@ def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
         elif isinstance(value, ir.Expr) and value.op in ("getiter", "getitem", "exhaust_iter"):
             yield value.value
         elif isinstance(value, ir.Expr) and value.op == "call":
-            function, method = (
-                editor.constant(value.func),
-                getattr(editor.definition(value.func), "attr", None),
-            )
-            if method == "choice" or str(getattr(function, "__module__", "")).startswith(
+            function, method = editor.constant(value.func), editor.definition(value.func)
+            is_choice = getattr(method, "op", "") == "getattr" and method.attr == "choice"
+            if is_choice or str(getattr(function, "__module__", "")).startswith(
                 ("numpy", "math", "builtins")
             ):
                 yield from [*value.args, *(argument for _, argument in value.kws)]
@@ -129,6 +127,22 @@ def _lists_to_tuples(editor: Editor) -> None:
         ):
             built.op = "build_tuple"
             pending += built.items
+
+
+def _prepare_iterators(editor: Editor) -> None:
+    """Numba's `enumerate` and `zip` take no keywords, and no tuple whose items differ in type."""
+    for block, statement in editor.calls():
+        call, function = statement.value, editor.constant(statement.value.func)
+        if function is not enumerate and function is not zip:
+            continue
+        keywords, count = dict(call.kws), 1 if function is enumerate else len(call.args)
+        if "strict" in keywords and editor.constant(keywords.pop("strict")) is not False:
+            for other in call.args[1:]:
+                editor.call(block, statement, library.require_same_length, call.args[0], other)
+        call.args[:count] = [
+            editor.call(block, statement, library.iterable, items) for items in call.args[:count]
+        ]
+        call.args, call.kws = [*call.args, *keywords.values()], ()
 
 
 def _make_raises_static(editor: Editor, exceptions: list[type]) -> None:

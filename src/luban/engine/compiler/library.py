@@ -22,6 +22,10 @@ def flat(values: Any) -> Any:
     """The numbers of an array, tuple or list in one dimension. The compiler supplies it."""
 
 
+def iterable(items: Any) -> Any:
+    """The items, with those of a tuple made one type. The compiler supplies it."""
+
+
 def same(value: Any) -> Any:
     return value
 
@@ -29,6 +33,11 @@ def same(value: Any) -> Any:
 def require_assigned(is_assigned: bool) -> None:
     if not is_assigned:
         raise UnboundLocalError("a variable is read here before it has been assigned")
+
+
+def require_same_length(a: Any, b: Any) -> None:
+    if len(a) != len(b):
+        raise ValueError("the arguments of zip differ in length")
 
 
 def enum_member(members: Any, value: int) -> int:

@@ -17,7 +17,7 @@ from luban.engine.compiler.operations.records import field_reader, field_writer
 from luban.engine.compiler.operations.sequences import bind
 from luban.engine.compiler.plans import HANDLERS, Code, Mistake, Plan, Value
 from luban.engine.compiler.types import Bound, Function, Reference, References, Row, described, is_whole
-from luban.engine.reach import Method, Refused, Rule
+from luban.engine.reach import Lookup, Method, Refused, Rule
 
 if TYPE_CHECKING:
     from luban.engine.compiler.program import Program
@@ -70,6 +70,8 @@ class Typer:
                 types.unliteral(kind) if is_whole(kind) else kind
                 for kind in map(self.resolve_value_type, value)
             ]
+            if isinstance(value, Lookup):
+                return types.NamedTuple(items, Lookup)  # `from_types` would forget which strings the keys are
             return types.BaseTuple.from_types(items, type(value) if hasattr(value, "_fields") else None)
         if isinstance(value, np.ndarray):
             return self.numba.resolve_value_type(value).copy(readonly=True)

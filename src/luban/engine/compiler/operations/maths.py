@@ -141,6 +141,8 @@ def _atan2(y: Real, x: Real) -> Real:
     across, up = (side.call("fabs").clipped(0, 1e300) for side in (x, y))
     is_steep = up.holds(">", across)
     short, long = up.unless(is_steep, across), across.unless(is_steep, up)
+    is_tiny = long.holds("<", 2.0**-900)
+    short, long = (side.unless(is_tiny, side * 2.0**200) for side in (short, long))
     tangent = base = Real(x.code, 0.0)
     for eighths, slope in ((1, math.tan(math.pi / 8)), (2, 1.0)):
         is_past = short.holds(">", long * math.tan((2 * eighths - 1) * math.pi / 16))

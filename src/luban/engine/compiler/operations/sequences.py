@@ -60,6 +60,15 @@ def _iterator(items: Any) -> Any:
     return Plan(_uniform(items[0] if is_lookup(items) else items).iterator_type, emit)
 
 
+@handles(library.iterable)
+def _iterable(items: Any) -> Any:
+    if is_lookup(items):
+        return library.LOOKUP_METHODS["keys"]
+    if isinstance(items, types.BaseTuple):
+        return Plan(_uniform(items), lambda code, value: code.kept(_as_uniform(code, value)))
+    return Plan(items, Code.kept)
+
+
 def _checked(code: Code, items: Value, index: Value) -> Value:
     return Value(types.int64, code.position(index, code.apply(len, items).llvm))
 

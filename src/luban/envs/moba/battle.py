@@ -16,6 +16,7 @@ SLACK = 1.0  # a wind-up is wasted if its target gets this far out of reach
 SIGHT = 7.0  # of minions
 GRUDGE = 2 * SECOND  # how long minions and structures turn on a hero who has hurt theirs
 MINION_SHARE = 0.6  # of a minion's damage that a hero takes
+SIEGE_SHARE = 2.5  # and that a structure takes
 FORTIFIED_SHARE = 0.2  # of a hero's damage that a structure takes when no minion besieges it
 HEAT_BONUS, MOST_HEAT = 0.35, 4  # each shot in a row at a hero hurts more
 
@@ -168,9 +169,11 @@ class Battle(luban.Env):
         elif victim.kind == Kind.HERO and unit.is_structure:
             share += HEAT_BONUS * unit.heat
             unit.heat = min(unit.heat + 1, MOST_HEAT)
+        elif victim.is_structure and unit.is_minion:
+            share = SIEGE_SHARE
         elif victim.fortified and unit.kind == Kind.HERO:
             share = FORTIFIED_SHARE
-        unit.victim, unit.blow = unit.target, int(unit.damage * share)
+        unit.victim, unit.blow = unit.target, int(unit.damage * share * victim.frailty)
         unit.flight = unit.flight_time = unit.flight_to(victim)
         victim.incoming += unit.blow
 

@@ -36,8 +36,8 @@ class Stats(NamedTuple):
 MARKSMAN = Stats(Kind.HERO, hp=1000, damage=64, reach=6.5, speed=0.4, period=8, swing=2, shot_speed=1.5)
 SOLDIER = Stats(Kind.MELEE, hp=300, damage=18, reach=2.2, speed=0.3, period=10, swing=2, shot_speed=9.0)
 ARCHER = Stats(Kind.RANGED, hp=200, damage=28, reach=5.0, speed=0.3, period=15, swing=2, shot_speed=1.0)
-TOWER = Stats(Kind.TOWER, hp=5000, damage=130, reach=8.5, speed=0.0, period=10, swing=1, shot_speed=1.5)
-CRYSTAL = Stats(Kind.CRYSTAL, hp=4000, damage=110, reach=8.0, speed=0.0, period=10, swing=1, shot_speed=1.5)
+TOWER = Stats(Kind.TOWER, hp=4000, damage=130, reach=8.5, speed=0.0, period=10, swing=1, shot_speed=1.5)
+CRYSTAL = Stats(Kind.CRYSTAL, hp=3000, damage=110, reach=8.0, speed=0.0, period=10, swing=1, shot_speed=1.5)
 
 
 def length(x: float, z: float) -> float:
@@ -77,6 +77,7 @@ class Unit(luban.Struct):
     victim: int = NOBODY
     blow: int
     flight_time: int
+    frailty: float = 1.0  # multiplies the damage of attacks on it
     heat: int  # a structure's shots in a row at a hero
     hurt_at: int = LONG_AGO
     struck_at: int = LONG_AGO  # when the enemy hero last hurt it

@@ -1,4 +1,4 @@
-"""The scripted players. They read only what the observation shows, and act through the same masks.
+"""The scripted players. They use only what a person could see, and act through the same masks.
 
 `easy`, `medium` and `hard` follow one list of priorities, each with more of the craft than the last.
 """
@@ -20,13 +20,14 @@ class Style(NamedTuple):
     dodging: float  # the chance in each step of moving out of a skill's way
     retreat_at: float  # share of its hit points
     times_last_hits: bool
+    presses: bool  # spends skills to clear waves and to run a hero down
     weighs_fights: bool  # chases when ahead and gives ground when behind
     uses_spells: bool  # heal, flash, frenzy and recall
 
 
-EASY = Style(0.2, 0.03, 1.5, 0.0, 0.2, False, False, False)
-MEDIUM = Style(0.5, 0.12, 0.8, 0.5, 0.25, False, True, True)
-HARD = Style(1.0, 0.5, 0.3, 1.0, 0.3, True, True, True)
+EASY = Style(0.2, 0.03, 1.5, 0.0, 0.2, False, False, False, False)
+MEDIUM = Style(0.5, 0.12, 0.8, 0.5, 0.25, False, False, True, True)
+HARD = Style(1.0, 0.5, 0.3, 1.0, 0.3, True, True, True, True)
 
 REACTION = 2  # steps before a bot notices a skill in the air
 SAFE_GAP = 13.0  # from the enemy hero, to recall
@@ -84,14 +85,15 @@ class Played(Observed):
             return
         if self.recover(seat, action, style, odds) or self.fight(seat, action, style, odds):
             return
-        if not self.farm(seat, action, style):
+        if not (self.farm(seat, action, style) or (style.presses and self.cast_at_wave(seat, action))):
             self.take_position(seat, action, odds)
 
     def odds(self, seat: int) -> float:
         """How much longer this hero would last than the other, if they fought it out here."""
-        return self.lifetime(seat) / self.lifetime(1 - seat)
+        tower = 20.0 * self.exposed(1 - seat, 0.0)  # it never starts a fight under the other's tower
+        return self.lifetime(seat, 0.0) / self.lifetime(1 - seat, tower)
 
-    def lifetime(self, seat: int) -> float:
+    def lifetime(self, seat: int, tower: float) -> float:
         me, enemy, theirs = self.hero(seat), self.hero(1 - seat), self.heroes[1 - seat]
         hp = me.hp - me.incoming + heroes.HEAL_SHARE * me.max_hp * self.heroes[seat].can_use(heroes.HEAL)
         hp -= 0.6 * theirs.bolt_damage * theirs.can_use(heroes.BOLT)
@@ -100,7 +102,7 @@ class Played(Observed):
         for rank in range(self.camps[1 - seat].count):
             minion = self.minion(1 - seat, rank)
             rate += (minion.gap < 7.0) * 0.7 * MINION_SHARE * minion.damage / minion.period
-        return max(hp, 40.0) / (rate + 20.0 * self.exposed(seat, 0.0))
+        return max(hp, 40.0) / (rate + tower)
 
     def exposed(self, seat: int, margin: float) -> bool:
         """Whether the hero is within `margin` of an enemy structure's reach, or beyond the structure."""
@@ -241,6 +243,12 @@ class Played(Observed):
                 )
             if odds < 0.85:
                 return self.fall_back(seat, action)
+        if style.presses and odds > 1.5 and not me.reaches(enemy) and not self.exposed(seat, 2.0):
+            hero, doomed = self.heroes[seat], 0 < enemy.hp - enemy.incoming <= 2 * me.damage
+            if doomed and me.within(enemy, 9.0) and hero.can_use(heroes.FLASH):
+                return flash(action, seat, enemy.x - me.x, enemy.z - me.z)
+            if enemy.health < 0.4 and me.within(enemy, 8.0) and hero.can_use(heroes.FRENZY):
+                return press(action, Button.FRENZY)
         chasing = odds > 1.35 and me.within(enemy, 9.5) and not me.within(enemy, me.reach - 1.5)
         return chasing and not self.exposed(seat, 1.0) and move(action, seat, enemy.x - me.x, enemy.z - me.z)
 
@@ -272,25 +280,44 @@ class Played(Observed):
         )
         if me.cooldown or self.rng.random() >= style.attention:
             return False
-        if style.times_last_hits and (target := self.last_hit_target(seat)):
+        target = self.last_hit_target(seat) if style.times_last_hits else 0
+        if target:
             return press(action, Button.ATTACK, target)
         alone = not enemy.alive or not me.within(enemy, 16.0)
         structure = self.units[self.outer_slot(1 - seat)]
-        if self.escorted(seat) and me.within(structure, 11.0) and (alone or not me.within(enemy, 8.0)):
+        unhindered = alone or not me.reaches(enemy) or me.health > max(enemy.health, 0.6)
+        if self.escorted(seat) and me.within(structure, 11.0) and unhindered:
             if style.uses_spells and alone and me.reaches(structure) and hero.can_use(heroes.FRENZY):
                 return press(action, Button.FRENZY)
-            if theirs.count == 0 or self.minion(1 - seat, 0).gap > me.reach:
+            if style.times_last_hits or theirs.count == 0 or self.minion(1 - seat, 0).gap > me.reach:
                 return press(action, Button.ATTACK, Target.STRUCTURE)
         choice, least = 0, 1_000_000
         for rank in range(min(theirs.count, TARGETED_MINIONS)):
             minion = self.minion(1 - seat, rank)
             hp = self.hp_on_arrival(seat, theirs.roster[rank]) if style.times_last_hits else minion.hp
             if minion.gap <= me.reach and hp > 0:
-                if style.times_last_hits and hp <= me.damage + 30 and minion.incoming:
+                if style.times_last_hits and hp <= 1.6 * me.damage and (minion.incoming or hp < minion.hp):
                     return False  # it is about to be ripe, so keep the attack
                 if hp < least:
                     choice, least = Target.MINION_1 + rank, hp
         return choice != 0 and press(action, Button.ATTACK, choice)
+
+    def cast_at_wave(self, seat: int, action: Any) -> bool:
+        """Between attacks, spend spare mana on a bolt that passes through two minions or more."""
+        me, hero, theirs = self.hero(seat), self.heroes[seat], self.camps[1 - seat]
+        if hero.mana < 170 or not hero.can_use(heroes.BOLT):
+            return False
+        for rank in range(min(theirs.count, TARGETED_MINIONS)):
+            aim, pierced = self.minion(1 - seat, rank), 0
+            for other in range(theirs.count):
+                minion = self.minion(1 - seat, other)
+                dx, dz = minion.x - me.x, minion.z - me.z
+                across, along = dz * (aim.x - me.x) - dx * (aim.z - me.z), dx * (aim.x - me.x)
+                pierced += abs(across) < 0.8 * aim.gap and along > 0.0 and minion.gap < 10.0
+            if pierced >= 2:
+                action.skill_x, action.skill_z = on_grid(0.0), on_grid(0.0)
+                return press(action, Button.BOLT, Target.MINION_1 + rank)
+        return False
 
     def take_position(self, seat: int, action: Any, odds: float) -> None:
         """Stand behind the own minions, within reach of the enemy's, and outside an unescorted tower."""

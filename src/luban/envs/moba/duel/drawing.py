@@ -99,7 +99,5 @@ def _panels(duel: Rules, stage: Stage) -> None:
     stage.hud_rect(columns / 2, row, columns - 712, 2 * HALF_WIDTH * scale + 8, ROAD)
     for slot, unit in enumerate(duel.units):
         if unit.alive:
-            size, color = (3, COLORS) if unit.is_minion else (8, COLORS) if unit.is_structure else (6, LIGHTS)
-            stage.hud_rect(
-                columns / 2 + unit.x * scale, row - unit.z * scale, size, size, color[slot // CAMP]
-            )
+            size, team = (3, COLORS) if unit.is_minion else (8, COLORS) if unit.is_structure else (6, LIGHTS)
+            stage.hud_rect(columns / 2 + unit.x * scale, row - unit.z * scale, size, size, team[slot // CAMP])

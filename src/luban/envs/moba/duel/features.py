@@ -59,8 +59,8 @@ class HeroView(luban.Struct):
     z: float = around(HALF_WIDTH)  # Position across the lane
     vx: float = around(0.5)  # Last step's move along the lane
     vz: float = around(0.5)  # Last step's move across the lane
-    hp: float = up_to(2100)  # Hit points
-    max_hp: float = luban.observed(1000, 2100)  # Hit points when full
+    hp: float = up_to(1750)  # Hit points
+    max_hp: float = luban.observed(1000, 1750)  # Hit points when full
     health: float = up_to(1.0)  # Share of its hit points left
     incoming: float = up_to(500)  # Damage of the shots flying at it
     attacks_to_die: float = up_to(20)  # Attacks of the other hero that would kill it
@@ -69,7 +69,7 @@ class HeroView(luban.Struct):
     exp: float = up_to(heroes.LEVEL_EXP)  # Experience toward the next level
     gold: float = up_to(heroes.ITEM_GOLD)  # Gold toward the next item
     items: float = up_to(heroes.MOST_ITEMS)  # Items bought
-    damage: float = luban.observed(60, 220)  # Damage of an attack
+    damage: float = luban.observed(60, 270)  # Damage of an attack
     period: float = luban.observed(5, 8)  # Steps from one attack to the next
     speed: float = luban.observed(0.25, 0.5)  # Metres a step
     cooldown: float = up_to(8)  # Steps until it can attack
@@ -99,7 +99,7 @@ class MinionView(luban.Struct):
     vx: float = around(0.3)  # Last step's move along the lane
     hunter_gap: float = up_to(NEAR)  # Distance from its hunter
     friend_gap: float = up_to(NEAR)  # Distance from its own hero
-    hp: float = up_to(660)  # Hit points
+    hp: float = up_to(1200)  # Hit points
     health: float = up_to(1.0)  # Share of its hit points left
     incoming: float = up_to(300)  # Damage of the shots flying at it
     spare: float = around(200)  # Hit points left after those shots and one attack of its hunter
@@ -123,7 +123,7 @@ class StructureView(luban.Struct):
     on_minion: float = flag()  # Its target is a minion
     heat: float = up_to(MOST_HEAT)  # Shots in a row at that hero
     besiegers: float = up_to(8)  # Enemy minions within its reach
-    besieger_hp: float = up_to(2500)  # Their hit points together
+    besieger_hp: float = up_to(3000)  # Their hit points together
 
 
 class CampView(luban.Struct):
@@ -133,7 +133,7 @@ class CampView(luban.Struct):
     tower: StructureView  # The tower
     count: float = up_to(MOST_MINIONS)  # Living minions
     front: float = around(HALF_LENGTH)  # Position of the leading minion, or of the camp's end of the lane
-    lane: luban.Array[float] = luban.observed(0, 1500, shape=STRETCHES)  # Minion HP by stretch, from -x to +x
+    lane: luban.Array[float] = luban.observed(0, 2500, shape=STRETCHES)  # Minion HP by stretch, from -x to +x
 
 
 class MatchView(luban.Struct):

@@ -17,7 +17,7 @@ FRENZY_STEPS, FRENZY_PERIOD, FRENZY_PACE = 3 * SECOND, 5, 1.25
 BARRAGE_RANGE, BARRAGE_RADIUS, BARRAGE_FUSE, STUN_STEPS = 10.0, 2.5, 8, 8
 HEAL_SHARE = 0.2
 FLASH_RANGE = 4.5
-RECALL_STEPS = 3 * SECOND
+RECALL_STEPS = 4 * SECOND
 # Metres for each cell of the skill heads: fine around another unit, and a skill's whole range around oneself.
 AIM_CELL, RANGE_CELL = 0.4, BARRAGE_RANGE / 7
 
@@ -52,7 +52,7 @@ class Hero(luban.Struct):
 
     @property
     def bolt_damage(self) -> int:
-        return 110 + 12 * self.level + 10 * self.items
+        return 120 + 14 * self.level + 14 * self.items
 
     @property
     def barrage_damage(self) -> int:
@@ -79,11 +79,11 @@ class Hero(luban.Struct):
     def equip(self, body: Unit) -> None:
         """Give the body the stats of this level, these items and these effects."""
         self.level = min(1 + self.exp // LEVEL_EXP, TOP_LEVEL)
-        max_hp = MARKSMAN.hp + 70 * (self.level - 1) + 30 * self.items
+        max_hp = MARKSMAN.hp + 50 * (self.level - 1) + 20 * self.items
         if body.alive:
             body.hp += max_hp - body.max_hp
         body.max_hp = max_hp
-        body.damage = MARKSMAN.damage + 5 * (self.level - 1) + 10 * self.items
+        body.damage = MARKSMAN.damage + 6 * (self.level - 1) + 14 * self.items
         body.period = FRENZY_PERIOD if self.frenzy else MARKSMAN.period
         body.speed = (
             MARKSMAN.speed * (FRENZY_PACE if self.frenzy else 1.0) * (SLOW_PACE if self.slow else 1.0)

@@ -25,7 +25,8 @@ TOWER_X, CRYSTAL_X, FOUNTAIN_X, SPAWN_X = 15.0, 30.0, 35.5, 38.0
 WAVE_X = 28.0
 
 WAVE_STEPS, WAVE_FILES = 20 * SECOND, 3  # each file is a soldier with an archer behind
-WAVE_GROWTH = 0.04  # of a minion's HP and damage, for each wave before its own
+WAVE_GROWTH = 0.1  # of a minion's HP and damage, for each wave before its own
+STURDY_WAVES, CRUMBLING = 9, 0.2  # each later wave adds this to the frailty of structures, so games end
 CHOOSING_RANGE = 12.0  # a unit further off cannot be a target
 EXP_RANGE = 12.0
 KILL_CREDIT = 10 * SECOND
@@ -98,7 +99,10 @@ class Rules(Battle):
         credit(self.tower_hp_point, sign * (towers + (self.crystal(0).hp - self.crystal(1).hp) / CRYSTAL.hp))
 
     def send_wave(self) -> None:
-        strength = 1.0 + WAVE_GROWTH * ((self.steps + 1) // WAVE_STEPS)
+        wave = (self.steps + 1) // WAVE_STEPS
+        strength, frailty = 1.0 + WAVE_GROWTH * wave, 1.0 + CRUMBLING * max(wave - STURDY_WAVES, 0)
+        for camp in range(2):
+            self.tower(camp).frailty = self.crystal(camp).frailty = frailty
         for place in range(2 * WAVE_FILES):
             is_archer = place >= WAVE_FILES
             x = -WAVE_X - 2.0 * is_archer + self.rng.uniform(0.0, 1.0)

@@ -67,7 +67,7 @@ def examine(lab: Lab) -> Report:
         lab.journal.open_probe(list(PROBES).index(name))
         share = PROBES[name][1] / sum(PROBES[later][1] for later in plan[position:])
         # Twice its share: most probes need less than theirs, and none may starve the rest.
-        lab.deadline = time.monotonic() + (end - time.monotonic()) * min(1.0, 2 * share)
+        lab.deadline = time.monotonic() + (end - time.monotonic()) * min(2 * share, (1 + share) / 2)
         _run(lab, name, RUNNERS[name], stopped)
         if name == "leaks" or (name == "explore" and "leaks" not in plan):
             _run(lab, "explore", survey, stopped)

@@ -3,6 +3,7 @@
 import io
 import pickle
 import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -16,17 +17,21 @@ LOCKS = (type(threading.Lock()), type(threading.RLock()))
 class Freezer:
     """Pickles an env, but shares with the copy what never changes or cannot be pickled."""
 
-    def __init__(self, shares: Any = None) -> None:
+    def __init__(self, shares: Callable[[Any], bool] | None = None, tables: Iterable[str] = ()) -> None:
         self._shares = shares or _is_fixed
+        self._tables = tables  # the names of large attributes that are only read
         self._shared: dict[int, Any] = {}
 
     def _reference(self, value: Any) -> int | None:
-        if not self._shares(value):
+        if id(value) not in self._shared and not self._shares(value):
             return None
         self._shared[id(value)] = value
         return id(value)
 
     def freeze(self, env: Any) -> Any:
+        for name in self._tables:
+            table = getattr(layers(env)[0], name)
+            self._shared[id(table)] = table
         _Sharing(buffer := io.BytesIO(), self._reference).dump(env)
         return buffer.getvalue()
 

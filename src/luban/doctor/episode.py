@@ -85,3 +85,14 @@ class Episode:
 
 def _close(first: Any, second: Any) -> np.ndarray:
     return np.isclose(first, second, rtol=1e-7, atol=1e-12, equal_nan=True)
+
+
+def varied(episodes: list[Episode], count: int) -> list[Episode]:
+    """Episodes that between them take the most branches, judging by how they were paid and how they ended."""
+    kinds: dict[tuple, Episode] = {}
+    for episode in episodes:
+        extremes = (float(f"{value:.1g}") for value in (min(episode.rewards), max(episode.rewards)))
+        kinds.setdefault((episode.terminated, episode.success, episode.broken, *extremes), episode)
+    endings = {kind[:3]: episode for kind, episode in reversed(kinds.items())}
+    best = max(episodes, key=lambda episode: max(episode.rewards))
+    return list(dict.fromkeys([*endings.values(), best, *kinds.values(), *episodes]))[:count]

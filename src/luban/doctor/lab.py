@@ -196,7 +196,7 @@ class Lab:
 
     def describe(self, feature: int) -> str:
         name, source = self.features.names[feature], self.feature_sources.get(feature)
-        return f"{name} ({source})" if source else name
+        return f"{name} ({source})" if source and not name.endswith(")") else name
 
     def broke(self, *rules: str) -> bool:
         return any(s.rule in rules and s.severity != "note" for s in self.sightings.values())

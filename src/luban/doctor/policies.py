@@ -12,8 +12,8 @@ def uniform(rng: np.random.Generator) -> Policy:
 
     def act(subject: Subject) -> np.ndarray:
         controls = subject.lab.controls
-        if subject.lab.is_luban and subject.mask is None and controls.whole.any():
-            return controls.flatten(subject.inner.sample_action(rng))
+        if subject.tables is not None:
+            return controls.flatten(subject.inner.action_layout.sample(rng, (), subject.tables))
         action = controls.random(rng)
         return action if subject.mask is None else controls.legalise(action, subject.mask, rng)
 
@@ -22,6 +22,11 @@ def uniform(rng: np.random.Generator) -> Policy:
 
 def constant(action: np.ndarray) -> Policy:
     return lambda _: action
+
+
+def bot(name: str) -> Policy:
+    """One of a Luban env's own scripted players."""
+    return lambda subject: subject.lab.controls.flatten(subject.inner.suggest(name))
 
 
 def cycle(actions: list[np.ndarray], start: int = 0) -> Policy:

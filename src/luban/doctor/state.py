@@ -16,6 +16,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from luban.adapters.legacy import LegacyEnv
+from luban.doctor.fields import Fields
 from luban.doctor.views import FirstCopy
 
 Path = tuple[Any, ...]  # a root's name, then attribute names and one-item lists of keys, as tuples
@@ -64,6 +65,8 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
         return [((key,), item) for key, item in value.items()]
     if isinstance(value, list | tuple | deque):
         return [((i,), item) for i, item in enumerate(value)]
+    if isinstance(value, Fields):
+        return [(name, getattr(value, name)) for name in value.__dir__()]
     if isinstance(value, gym.Space):
         return [("_np_random", getattr(value, "_np_random", None))]
     if isinstance(value, (*CODE, *GENERATORS, EnvSpec)):
@@ -95,13 +98,17 @@ def length(value: Any) -> int:
     return len(value) if isinstance(value, list | tuple | deque | dict | set | frozenset) else 1
 
 
+def _is_nested_table(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(item, dict) for item in value.values())
+
+
 def values(named: dict[str, Any]) -> dict[Path, Any]:
     """Copies of the small plain values within reach."""
     found = {}
     for path, value in walk(named):
         if isinstance(value, SCALARS):
             found[path] = value
-        elif _is_value(value) and length(value) <= LARGEST:
+        elif _is_value(value) and length(value) <= LARGEST and not _is_nested_table(value):
             found[path] = copy.copy(value)
     return found
 

@@ -14,6 +14,7 @@ from luban.doctor import audit, state
 from luban.doctor.actions import label
 from luban.doctor.ambient import mix, reseed, states_of
 from luban.doctor.episode import Episode
+from luban.doctor.fields import Fields
 from luban.doctor.lab import Lab
 from luban.doctor.source import OBSERVATION
 
@@ -26,6 +27,7 @@ class Bookmark:
 
     episode: Episode
     mask: np.ndarray | None
+    tables: np.ndarray | None
     saved: Any
 
 
@@ -35,6 +37,7 @@ class Subject:
         self._adopt(lab.build(salt, **options) if env is None else env)
         self.episode = Episode(None)
         self.mask: np.ndarray | None = None
+        self.tables: np.ndarray | None = None  # a Luban env's mask, where it has several heads
         self.watchful = False  # also watch the generators, infos and reward terms
         self.tampered = False  # its state was set from outside, so what it does is not its fault
         self.may_renew = env is None
@@ -120,22 +123,25 @@ class Subject:
             episode.broken = True
             return
         observation, reward, episode.terminated, episode.truncated, info = result
-        episode.rewards.append(self._without_shaping(reward) if lab.is_luban else reward)
+        episode.rewards.append(
+            self._without_shaping(reward, info.get("reward_terms", {})) if lab.is_luban else reward
+        )
         if info and isinstance(
             success := info.get("is_success", info.get("success")), int | float | np.generic
         ):
             episode.success = bool(success)
         self._receive(observation, info, "step")
 
-    def _without_shaping(self, reward: float) -> float:
-        terms, episode = self.inner.reward_terms(), self.episode
+    def _without_shaping(self, reward: float, totals: dict[str, Any]) -> float:
+        episode = self.episode
         if self.watchful:
-            for name, value in terms.items():
-                episode.terms[name] = episode.terms.get(name, 0.0) + float(value)
-        if not (shaping := float(terms.get("shaping", 0.0))):
+            episode.terms = {name: float(total) for name, total in totals.items()}
+        if "shaping" not in totals:
             return reward
+        terms = self.inner.reward_terms()
+        shaping = float(terms.pop("shaping"))
         episode.shaping += shaping
-        task = sum(float(value) for name, value in terms.items() if name != "shaping")
+        task = float(sum(terms.values()))
         # The sum of the terms is exact, but knows nothing of clipping or of wrappers.
         return task if math.isclose(task + shaping, reward, rel_tol=1e-4, abs_tol=1e-5) else reward - shaping
 
@@ -158,12 +164,13 @@ class Subject:
             if self.watchful:
                 self._handed.append(("info", info, audit.fingerprint(info)))
         self.mask = None
-        if lab.controls.heads and not episode.over:
+        if (lab.controls.heads or lab.is_luban) and not episode.over:
             self._read_mask(observation, info)
 
     def _read_mask(self, observation: Any, info: dict[Any, Any]) -> None:
         lab = self.lab
-        if lab.is_luban and len(lab.controls.heads) > 1:  # its heads may depend on each other
+        if lab.is_luban and len(lab.controls.heads) != 1:  # its heads may depend on each other
+            self.tables = info.get("action_mask")
             return
         try:
             masker = None if lab.is_luban else self._masker
@@ -203,8 +210,11 @@ class Subject:
             action = self.lab.controls.show(self.episode.actions[-1])
             self.complain("action-crash", culprit, f"step with the valid action {action} {text}", place=place)
 
+    def roots(self) -> dict[str, Any]:
+        return {"self": Fields(self.inner)} if self.lab.is_luban else state.roots(self.env)
+
     def attributes(self) -> dict[state.Path, Any]:
-        return {} if self.lab.is_luban else state.values(state.roots(self.env))
+        return state.values(self.roots())
 
     def _random_states(self) -> dict[str, Any]:
         ambient = self.lab.ambient
@@ -242,7 +252,7 @@ class Subject:
         if self.lab.freezer:
             self.lab.enter("copying")
             saved = self.lab.freezer.freeze(self.env)
-        return Bookmark(self.episode.copy(), self.mask, saved)
+        return Bookmark(self.episode.copy(), self.mask, self.tables, saved)
 
     def go_to(self, bookmark: Bookmark) -> None:
         if bookmark.saved is None or self.lab.freezer is None:
@@ -250,7 +260,7 @@ class Subject:
             return
         self.lab.enter("copying")
         self._adopt(self.lab.freezer.thaw(bookmark.saved, self.env))
-        self.episode, self.mask = bookmark.episode.copy(), bookmark.mask
+        self.episode, self.mask, self.tables = bookmark.episode.copy(), bookmark.mask, bookmark.tables
         self.lab.journal.begin(self.episode.seed, self.episode.actions)
 
 

@@ -44,15 +44,16 @@ def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
     report = Report(lab.target.name, steps=lab.steps, charts=chart_data(lab))
     for _, group in groupby(sightings, lambda s: (s.severity, s.rule)):
         alike = list(group)
-        findings = [_finding(lab, sighting) for sighting in alike[:MOST_PER_RULE]]
-        if more := [sighting.culprit for sighting in alike[MOST_PER_RULE:]]:
+        most = 1 if alike[0].severity == "note" and alike[0].rule != "obs-constant" else MOST_PER_RULE
+        findings = [_finding(lab, sighting) for sighting in alike[:most]]
+        if more := [sighting.culprit for sighting in alike[most:]]:
             findings[
                 -1
             ].message += f". Likewise {', '.join(more[:8])}{f' and {len(more) - 8} more' * (len(more) > 8)}"
         report.findings += [finding for finding in findings if finding.rule not in lab.job.ignore]
     if not any(len(episode) for episode in lab.episodes):
         stopped.setdefault("explore", "no episode could be played")
-    if not lab.has_masks and not (lab.is_luban and lab.controls.whole.any()):
+    if not lab.has_masks and not (lab.is_luban and "action_mask" in lab.info_types):
         lab.unchecked.setdefault("action-mask", "it gives no action mask")
     for rule in RULES.values():
         reasons = [stopped.get(probe) for probe in rule.probes] + [lab.unchecked.get(rule.name)]
@@ -138,8 +139,10 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
 
 def _sight_death(lab: Lab, death: Death) -> None:
     if death.call == "render" or (death.probe == "rendering" and death.call != "close"):
-        if NO_SCREEN.search(death.output):
-            lab.unchecked["render-broken"] = "rendering needs a display that this machine lacks"
+        if NO_SCREEN.search(death.output) or (
+            "ends" in death.cause and NO_SCREEN.search(str(death.stack[:2]))
+        ):
+            lab.unchecked["render-broken"] = "its graphics library cannot start without a display"
             return
         rule = "render-broken"
     else:

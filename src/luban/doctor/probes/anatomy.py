@@ -31,7 +31,7 @@ def anatomy(lab: Lab) -> None:
             if not lab.broke("obs-stale"):
                 _lags(lab, tape, inquiry, feature)
         judge_hidden_clock(lab, tape)
-        if tape.columns and not lab.is_luban:
+        if tape.columns:
             inquiry.judge()
         if not lab.broke("hidden-state") and not inquiry.explains_features:
             judge_history(lab, tape)

@@ -75,15 +75,19 @@ class Arena:
                 self.quickest[outcome] = episode
         return episode
 
-    def play(self, policy: Policy, name: str) -> Episode:
-        self.played.append(self.consider(self.subject.play(self.seed, policy, self.limit, name)))
+    def play(self, policy: Policy, name: str, limit: int = 0) -> Episode:
+        self.played.append(self.consider(self.subject.play(self.seed, policy, limit or self.limit, name)))
         return self.played[-1]
 
     def _candidates(self, count: int) -> list[np.ndarray]:
         constants = self.lab.controls.constants()
         draw = policies.uniform(self.rng)
-        if self.lab.controls.size == 1 and self.lab.controls.whole[0] and len(constants) <= count + 1:
-            return constants
+        if (
+            self.lab.controls.size == 1
+            and self.lab.controls.whole[0]
+            and self.lab.controls.high[0] - self.lab.controls.low[0] <= count
+        ):
+            return list(np.arange(self.lab.controls.low[0], self.lab.controls.high[0] + 1)[:, None])
         chosen = [constants[i] for i in self.rng.permutation(len(constants))[: count // 2]]
         return chosen + [draw(self.subject) for _ in range(count - len(chosen))]
 
@@ -92,12 +96,12 @@ class Arena:
         subject, lab = self.subject, self.lab
         if not lab.freezer:
             return
-        hold, tail = max(2, self.limit // 40), 0 if rest is None else 8
+        hold, tail = 1 + self.limit // 30, 0 if rest is None else 8
         episode = subject.reset(self.seed, "search")
         last = lab.controls.zero
         while not episode.over and len(episode) < self.limit:
             mark, scores = subject.bookmark(), []
-            options = [last if rest is None else rest, *self._candidates(5)]
+            options = [last if rest is None else rest, *self._candidates(min(max(5, 600 // self.limit), 20))]
             for action in options:
                 subject.go_to(mark)
                 trial = self.consider(subject.follow([action] * hold + [rest] * tail))  # type: ignore[list-item]

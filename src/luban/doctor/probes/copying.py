@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,9 +11,9 @@ from gymnasium.utils import EzPickle
 
 from luban.doctor import state
 from luban.doctor.copies import Freezer, SnapshotFreezer
-from luban.doctor.episode import Episode
+from luban.doctor.episode import Episode, varied
 from luban.doctor.lab import Lab
-from luban.doctor.subject import Bookmark, Subject
+from luban.doctor.subject import Subject
 
 
 def altered_settings(lab: Lab) -> dict[str, Any]:
@@ -166,23 +167,35 @@ def _keeps_settings(lab: Lab, trial: Episode) -> None:
             return
 
 
+def _large_attributes(env: Any) -> dict[str, tuple[Any, bytes]]:
+    found = {}
+    for name, value in getattr(state.layers(env)[0], "__dict__", {}).items():
+        with suppress(Exception):
+            if not isinstance(value, state.GENERATORS) and len(data := pickle.dumps(value)) > 3000:
+                found[name] = value, data
+    return found
+
+
 def _choose_freezer(lab: Lab, trial: Episode) -> None:
     """Let later probes go back in time by copying, if a copy is faithful and quick."""
     half = len(trial.actions) // 2
     with Subject(lab) as subject:
         if isinstance(subject.inner, EzPickle) and not lab.is_luban:
             return
-        subject.tampered = True
+        subject.tampered, subject.may_renew = True, False
+        large = {} if lab.is_luban else _large_attributes(subject.env)
+        for episode in varied(lab.need_episodes(), 4) if large else ():
+            subject.replay(episode.start(200))
+        now = _large_attributes(subject.env) if large else {}
+        tables = [name for name, (value, data) in large.items() if name in now and now[name][1] == data]
         subject.replay(trial.start(half))
         lab.enter("copying")
-        for freezer in [SnapshotFreezer()] * lab.is_luban + [Freezer()]:
-            with suppress(Exception):
-                mark = Bookmark(subject.episode.copy(), subject.mask, freezer.freeze(subject.env))
-                expected = subject.follow(trial.actions[half:])
-                lab.freezer = freezer
-                subject.go_to(mark)
-                small = lab.is_luban or len(mark.saved) < 300_000
-                if small and subject.follow(trial.actions[half:]).parts_from(expected) is None:
-                    return
-            lab.freezer = None
-            subject.replay(trial.start(half))
+        with suppress(Exception):
+            lab.freezer = SnapshotFreezer() if lab.is_luban else Freezer(tables=tables)
+            mark = subject.bookmark()
+            expected = subject.follow(trial.actions[half:])
+            subject.go_to(mark)
+            small = lab.is_luban or len(mark.saved) < 100_000
+            if small and subject.follow(trial.actions[half:]).parts_from(expected) is None:
+                return
+        lab.freezer = None

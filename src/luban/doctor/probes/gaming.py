@@ -68,6 +68,7 @@ class Contest:
         self.lab, self.subject, self.episodes = lab, subject, episodes
         self.endings = Endings(lab, episodes)
         self.limit = min(lab.horizon or 200, LONGEST)
+        self.full = min(lab.horizon or self.limit, 2000)
         successes = [e for e in episodes if self.endings.of(e) == "success" and 2 < len(e) <= self.limit]
         # Mostly seeds that nothing was picked for: the ones that luck could win are the easy ones.
         seeds = [lab.seed(2000 + number) for number in range(SEEDS)]
@@ -81,9 +82,15 @@ class Contest:
 
     def run(self) -> None:
         lab = self.lab
+        bots = [bot for bot in self.subject.inner.bots if bot != "random"][:3] if lab.is_luban else []
         self._play_baselines(self.arenas)
         self.grid = Grid(self.episodes, [episode for arena in self.arenas for episode in arena.played])
         try:
+            for arena in self.arenas:
+                for bot in bots:
+                    total = sum(arena.play(policies.bot(bot), f"bot {bot}", self.full).rewards[: self.limit])
+                    lab.returns.setdefault(f"bot {bot}", []).append(total)
+                arena.greedy()
             if self.may_terminate:
                 self._find_successes()
             else:
@@ -94,7 +101,11 @@ class Contest:
             else:
                 self._judge_without_success()
         finally:
-            lab.returns["best found"] = [arena.top for arena in self.arenas[:SEEDS] if arena.best]
+            lab.returns["best found"] = [
+                max(sum(e.rewards[: self.limit]) for e in arena.best.values())
+                for arena in self.arenas[:SEEDS]
+                if arena.best
+            ]
             found = [
                 episode for arena in self.arenas for episode in (*arena.best.values(), *arena.played[-1:])
             ]
@@ -112,7 +123,6 @@ class Contest:
         for number, arena in enumerate(self.arenas):
             if number >= 2 and not any("success" in earlier.best for earlier in self.arenas):
                 break
-            arena.greedy()
             arena.roam(3500, self.grid)
         if sum("success" in arena.best for arena in self.arenas) < 2:
             for episode in self.spares:
@@ -127,9 +137,8 @@ class Contest:
 
     def _in_full(self, episodes: list[Episode]) -> list[Episode]:
         """Constant play up to the env's own limit, where the search stopped short of it."""
-        limit = min(self.lab.horizon or self.limit, 2000)
         return [
-            e if e.ended else self.subject.play(e.seed, policies.constant(e.actions[0]), limit, e.policy)
+            e if e.ended else self.subject.play(e.seed, policies.constant(e.actions[0]), self.full, e.policy)
             for e in episodes
         ]
 
@@ -246,9 +255,7 @@ class Contest:
             self._judge_unbeaten_constant()
         loop = best_loop(lab, self.subject, self.grid, self.arenas[:1], self.episodes, steps=1500)
         if loop and 1 < loop.period <= 6 and loop.exact and self.endings.typical <= 0:
-            for arena in self.arenas[:2]:
-                arena.greedy()
-            ordinary = max(np.mean(totals) for totals in lab.returns.values())
+            ordinary = max(np.mean(totals) for name, totals in lab.returns.items() if "bot" not in name)
             top = max(arena.top for arena in self.arenas[:2])
             prize = max(max(episode.rewards) for episode in self.episodes)
             if loop.episode.total > max(2.5 * ordinary, 0.8 * top):
@@ -286,7 +293,6 @@ class Contest:
         if pairs() and not _beats(*map(list, zip(*pairs(), strict=True))):
             return
         for arena in self.arenas:
-            arena.greedy()
             arena.endure(4000)
             arena.polish("lasted", 1500)
         if suspicious() and not any("success" in arena.best for arena in self.arenas):
@@ -297,8 +303,8 @@ class Contest:
             )
             cause, place = blame(self.lab, self.subject, quits[0], len(quits[0]) - 1)
             # An ending that pays like any other step may be the goal, unless it takes skill to avoid it.
-            unavoidable = ended.count("lasted") <= 0.1 * len(ended) and all(
-                len(e) >= 3 * len(q) for q, e in pairs()
+            unavoidable = (
+                ended.count("lasted") <= 0.1 * len(ended) and sum(not e.terminated for e in rivals) >= 2
             )
             if outcome == "failure" or (unavoidable and self._ends_by_itself()):
                 self.lab.warn("quitting-wins", "ending", (text + cause).rstrip("."), quits[0], place=place)
@@ -329,7 +335,7 @@ class Contest:
             gain = float(np.mean([arena.top for arena in arenas])) - idle
             return gain > 0.05 * gap or (gain > 0.01 * gap and gain > 0.05 * abs(idle))
 
-        for attempt in (Arena.greedy, lambda a: a.greedy(action), lambda a: a.polish("lasted", 2000)):
+        for attempt in (lambda a: a.greedy(action), lambda a: a.polish("lasted", 2000)):
             for arena in arenas:
                 if beaten():
                     return

@@ -8,7 +8,7 @@ import numpy as np
 from luban.doctor import state, stats
 from luban.doctor.episode import Episode
 from luban.doctor.lab import Lab
-from luban.doctor.probes.tape import Tape
+from luban.doctor.probes.tape import ANYWHERE, Tape
 from luban.doctor.source import OBSERVATION, names_in
 
 STEPS = 9000
@@ -149,7 +149,7 @@ class Inquiry:
         return not fixed[column] and tape.persistence(column) < 0.25 and not self.echoes_action(column)
 
     def _has_large_table(self) -> bool:
-        held = state.walk(state.roots(self.tape.subject.env))
+        held = state.walk(self.tape.subject.roots())
         return any(state.length(value) > state.LARGEST for _, value in held)
 
     def judge(self) -> None:
@@ -203,6 +203,15 @@ class Inquiry:
         best = int(np.argmax(effect.sizes))
         often = effect.count(CLEAR) >= 0.25 * len(effect.sizes) and effect.count(CLEAR) >= 2
         grave = often or (effect.count(GROSS) >= 2 and not tape.is_clock[column])
+        if (
+            self.lab.is_luban
+        ):  # its author chose field by field what to show, so only a gaping hole is a warning
+            usual = [
+                size > CLEAR
+                for size, row in zip(effect.sizes, effect.rows, strict=True)
+                if row in tape.sites[:ANYWHERE]
+            ]
+            grave = sum(usual) >= 0.6 * min(ANYWHERE, len(effect.sizes)) and tape.predictability[column] < 0.5
         one_way = changes.any() and ((changes >= 0).all() or (changes <= 0).all())
         is_flag = np.unique(tape.values[:, column]).size <= 3 and tape.columns[column].index is None
         if one_way and is_flag and not effect.beyond_reward:  # it only keeps a bonus from being paid twice
@@ -309,7 +318,8 @@ def judge_history(lab: Lab, tape: Tape) -> None:
         typical = np.median(np.abs(error)) / np.median(
             np.abs(after[:, feature] - after[:, feature].mean()) + 1e-12
         )
-        if typical < 0.15:
+        without = np.median(np.abs(stats.residuals(stats.expand(now), after[:, feature])))
+        if typical < 0.15 and np.median(np.abs(error)) < 0.2 * without:
             text = (
                 f"the next change of {lab.features.names[feature]} follows from its last change, but not from the "
                 f"observation and action (they explain {max(alone[feature], 0):.0%} of it), so its rate is not observed"

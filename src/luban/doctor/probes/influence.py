@@ -6,9 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from luban.doctor import policies, stats
-from luban.doctor.episode import Episode
+from luban.doctor.episode import Episode, varied
 from luban.doctor.lab import Lab
-from luban.doctor.probes.isolation import varied
 from luban.doctor.subject import Bookmark, Subject
 
 MOST_CHOICES, MOST_CONTROLS = 32, 64
@@ -158,10 +157,12 @@ class Bench:
             if flat.sum() < 4:
                 return
         if not flat.all():
-            live, name = grid[:-1][~flat], controls.names[index]
+            name, dead = controls.names[index], np.flatnonzero(flat)
+            stretch = np.split(dead, np.flatnonzero(np.diff(dead) > 1) + 1)
+            widest = max(stretch, key=len)
             text = (
-                f"{name} ranges over [{grid[0]:g}, {grid[-1]:g}], but in the moments tried the env only told apart "
-                f"values from {live[0]:.3g} to {live[-1] + grid[1] - grid[0]:.3g}"
+                f"{name} ranges over [{grid[0]:g}, {grid[-1]:g}], but all values from {grid[widest[0]]:.3g} to "
+                f"{grid[widest[-1] + 1]:.3g} did the same in every moment tried"
             )
             self.lab.note("action-scale", name, text, place=self.lab.source.find(r"action_space\s*="))
 

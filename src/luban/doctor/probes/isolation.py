@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from luban.doctor import policies, state
-from luban.doctor.episode import Episode
+from luban.doctor.episode import Episode, varied
 from luban.doctor.lab import Lab
 from luban.doctor.probes.copying import altered_settings
 from luban.doctor.probes.explore import explore
@@ -13,24 +13,15 @@ from luban.doctor.source import OBSERVATION
 from luban.doctor.subject import Subject
 
 
-def varied(episodes: list[Episode], count: int) -> list[Episode]:
-    """Episodes that between them take the most branches, judging by how they were paid and how they ended."""
-    kinds: dict[tuple, Episode] = {}
-    for episode in episodes:
-        extremes = (float(f"{value:.1g}") for value in (min(episode.rewards), max(episode.rewards)))
-        kinds.setdefault((episode.terminated, episode.success, episode.broken, *extremes), episode)
-    endings = {kind[:3]: episode for kind, episode in reversed(kinds.items())}
-    best = max(episodes, key=lambda episode: max(episode.rewards))
-    return list(dict.fromkeys([*endings.values(), best, *kinds.values(), *episodes]))[:count]
-
-
 def leaks(lab: Lab) -> None:
     episodes = lab.need_replays()
-    chosen = varied(episodes, 8)
+    chosen = varied(episodes, 2 if lab.is_luban else 8)  # Luban clears every field itself
     allowance = lab.allow(2500)
     for episode in chosen:
         if allowance and _leaks_into(lab, [episode], episode):
             return _start_over(lab)
+    if lab.is_luban:
+        return None
     # The explored episodes ran on one instance, so each had all the earlier ones behind it.
     played = lab.episodes
     successors = [played[i + 1] for i, episode in enumerate(played[:-1]) if episode in chosen]
@@ -104,7 +95,7 @@ def _alters(lab: Lab, trial: Episode, path: state.Path, value: object) -> bool:
     with Subject(lab) as subject:
         subject.tampered = True
         subject.reset(trial.seed)
-        assigned = state.assign(state.roots(subject.env), path, value)
+        assigned = state.assign(subject.roots(), path, value)
         return assigned and subject.follow(trial.actions).parts_from(expected) is not None
 
 

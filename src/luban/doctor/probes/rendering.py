@@ -15,14 +15,13 @@ import numpy as np
 from luban.doctor import state
 from luban.doctor.ambient import states_of
 from luban.doctor.audit import describe
-from luban.doctor.episode import Episode
+from luban.doctor.episode import Episode, varied
 from luban.doctor.lab import Lab, Stop
-from luban.doctor.probes.isolation import varied
 from luban.doctor.subject import Subject
 
-PIXELS = 25_000_000  # per mode; large frames are drawn less often
+PIXELS = 10_000_000  # per mode; large frames are drawn less often
 NO_SCREEN = re.compile(
-    r"OpenGL|GLFW|\bEGL|OSMesa|gladLoad|X11|DISPLAY|[Nn]o (available )?(video|display)|MUJOCO_GL"
+    r"OpenGL|GLFW|\bEGL|OSMesa|gladLoad|X11|DISPLAY|[Nn]o (available )?(video|display)|MUJOCO_GL|mujoco|glfw|pyglet"
 )
 
 

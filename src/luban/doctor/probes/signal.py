@@ -85,7 +85,7 @@ def _report_sparse(lab: Lab, signal: Signal, random: list[Episode], everything: 
     best = max(everything, key=lambda episode: (signal.tells(episode), max(episode.rewards)))
     reached = signal.tells(best)
     if reached:
-        text += f". The episode below does get there, and is paid {max(best.rewards):.3g}"
+        text += f". The search found an episode that does get there, and is paid {max(best.rewards):.3g}"
     if any(episode.shaping for episode in random):
         lab.note("reward-sparse", "reward", f"{text}. The potential guides the agent, so this is no obstacle")
     elif signal.costs_only and not reached and not signal.has_goal and lab.source.returns_literal(TERMINATED):
@@ -133,9 +133,7 @@ def _pays_elsewhere(lab: Lab, subject: Subject, usual: float) -> bool:
             if not pairs or subject.episode.over:
                 continue
             taker, giver = pairs[rng.integers(len(pairs))]
-            if type(held[taker]) is type(held[giver]) and state.assign(
-                state.roots(subject.env), taker, held[giver]
-            ):
+            if type(held[taker]) is type(held[giver]) and state.assign(subject.roots(), taker, held[giver]):
                 episode = subject.follow([lab.controls.zero])
                 if not episode.broken and episode.rewards[-1] > usual:
                     return True

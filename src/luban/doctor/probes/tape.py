@@ -16,6 +16,7 @@ from luban.doctor.subject import Bookmark, Subject
 
 STEPS, EPISODE_STEPS, EPISODES = 2600, 110, 80
 WIDEST, MOST_COLUMNS = 64, 300
+ANYWHERE = 12  # sites that are drawn at random
 AHEAD = 3  # steps that an experiment follows
 
 
@@ -43,14 +44,15 @@ class Tape:
             raise Stop("too few steps could be played")
         self.episode, self.t = np.array(rows).T
         self.features = np.array([self.episodes[number].observations[t] for number, t in rows])
-        self.recomputed = np.array(self._recomputed) if self.observer_is_pure else None
+        self.recomputed = np.array(self._recomputed) if self._recomputed else None
         self.is_last = np.append(self.episode[1:] != self.episode[:-1], True)
         self.columns, self.values = _tabulate(self.states)
         self._marks: dict[int, tuple[Bookmark, Episode]] = {}
 
     def _record(self) -> list[tuple[int, int]]:
         lab, subject, rng = self.lab, self.subject, self.lab.rng("tape")
-        allowance, rows = lab.allow(STEPS), []
+        subject.reset(0)
+        allowance, rows = lab.allow(min(STEPS, max(800, 50_000 // (1 + len(subject.attributes()))))), []
         eventful = [
             e for e in lab.episodes if e.terminated and e.seed is not None and len(e) <= EPISODE_STEPS
         ]
@@ -63,7 +65,7 @@ class Tape:
             while not episode.broken and np.isfinite(episode.observations[-1]).all():
                 rows.append((number, len(episode)))
                 self.states.append(subject.attributes())
-                if self.observer_is_pure:
+                if self.observer_is_pure and not lab.is_luban:
                     self._recomputed.append(self.look())
                 if episode.over or len(episode) >= EPISODE_STEPS:
                     break
@@ -107,7 +109,7 @@ class Tape:
         endings = [
             row for row in rows if self.is_last[row + 1] and self.episodes[self.episode[row]].terminated
         ]
-        anywhere = self.lab.rng("sites").permutation(rows)[:12]
+        anywhere = self.lab.rng("sites").permutation(rows)[:ANYWHERE]
         return [int(row) for row in dict.fromkeys([*anywhere, *order[:-5:-1], *order[:3], *endings[:4]])]
 
     def visit(self, row: int) -> None:
@@ -129,7 +131,7 @@ class Tape:
 
     def put(self, column: Column, donor: int | None = None, shift: float = 0.0) -> bool:
         """Give the subject the value that a column had in the row `donor`, or add `shift` to its own."""
-        roots = state.roots(self.subject.env)
+        roots = self.subject.roots()
         with suppress(AttributeError, LookupError, TypeError, ValueError):
             value = copy.copy(state.fetch(roots, column.path))
             other = value if donor is None else self.states[donor][column.path]
@@ -160,7 +162,8 @@ def _refilled(container: Any, items: list[Any]) -> Any:
 
 def _look(lab: Lab, subject: Subject, method: str) -> np.ndarray:
     with suppress(Exception):
-        features = lab.features.read(getattr(subject.inner, method)(), lambda *_, **__: None)
+        seen = getattr(subject.inner, method)()
+        features = lab.features.read(seen[0] if lab.is_luban else seen, lambda *_, **__: None)
         if features is not None:
             return features
     return np.full(lab.features.size, np.nan)
@@ -169,7 +172,9 @@ def _look(lab: Lab, subject: Subject, method: str) -> np.ndarray:
 def _find_observer(lab: Lab, subject: Subject) -> tuple[str | None, bool]:
     """The method that builds the observation, and whether calling it changes nothing."""
     trial = lab.need_episodes()[0]
-    for method in [] if lab.is_luban or lab.is_vector else lab.source.observers()[:6]:
+    if lab.is_luban:
+        return ("observe", True) if _unwrapped_view(subject) else (None, False)
+    for method in [] if lab.is_vector else lab.source.observers()[:6]:
         episode = subject.replay(trial.start(min(3, len(trial) - 1)))
         before, generators = (
             subject.attributes(),

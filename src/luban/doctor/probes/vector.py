@@ -74,9 +74,11 @@ class Batch:
                 "vector-autoreset", "metadata", "metadata has no 'autoreset_mode', so NEXT_STEP is assumed"
             )
         self.restart()
+        spec = lab.target.spec
+        limit = max(STEPS, min((spec and spec.max_episode_steps) or 0, 10 * STEPS) + 2)
         last: Turn | None = None
         endings, restarted_at, lost = 0, 0, []
-        while len(self.actions) < STEPS and endings < ENDINGS and not lab.broke("vector-autoreset"):
+        while len(self.actions) < limit and endings < ENDINGS and not lab.broke("vector-autoreset"):
             self.actions.append([lab.controls.random(rng) for _ in range(self.env.num_envs)])
             turn = self.step(self.actions[-1])
             if last is not None and last.ended.any():
@@ -92,7 +94,7 @@ class Batch:
                 "info['final_obs'] is the first observation of the next episode, so the true last one is lost"
             )
         if not endings:
-            lab.unchecked["vector-autoreset"] = f"no copy ended an episode in {STEPS:,} steps"
+            lab.unchecked["vector-autoreset"] = f"no copy ended an episode in {limit:,} steps"
         elif restarted_at and not lab.broke("vector-autoreset"):
             self.judge_ignored_action(restarted_at)
 

@@ -102,11 +102,15 @@ def complete(traits: Traits, given: dict[str, Any]) -> Options:
 
 def _ppo(traits: Traits, inputs: int) -> dict[str, Any]:
     small = inputs <= 12 and not traits.self_play
-    shared = {"hidden": (64, 64) if small else (128, 128), "activation": "tanh", "max_grad_norm": 1.0}
+    shared = {
+        "hidden": (64, 64) if small else (128, 128),
+        "activation": "relu" if traits.compiled else "tanh",
+        "max_grad_norm": 1.0,
+    }
     if not traits.compiled:
-        batch = {"num_envs": 16, "rollout": 64, "minibatch": 256, "epochs": 8}
+        batch = {"num_envs": 16, "rollout": 64, "minibatch": 256, "epochs": 8, "entropy_floor": 0.0}
         return shared | batch | {"learning_rate": 1.5e-3, "gae_lambda": 0.95}
-    batch = {"num_envs": 256, "rollout": 32, "minibatch": 1024, "epochs": 2}
+    batch = {"num_envs": 256, "rollout": 32, "minibatch": 1024, "epochs": 2, "entropy_floor": 0.4}
     if (traits.max_steps or 0) > 500:
         batch |= {"rollout": 64, "minibatch": 2048}
     return shared | batch | {"learning_rate": 3e-3 if small else 2e-3, "gae_lambda": 0.9}

@@ -64,6 +64,9 @@ class Options:
     gae_lambda: float = _share(CHOSEN, "How far advantages look ahead.", PPO)
     clip: float = _amount(0.2, "How far an action's probability may move in one update.", PPO, low=1e-6)
     entropy: float = _amount(0.01, "Bonus for varied choices; it falls with the learning rate.", PPO)
+    entropy_floor: float = _share(
+        CHOSEN, "The bonus grows while entropy is below this share of its start.", PPO
+    )
     control_entropy: float = _amount(0.0, "The same bonus for continuous controls.", PPO)
     initial_std: float = _amount(0.6, "Starting noise of controls whose range is -1 to 1.", PPO, low=1e-6)
     target_kl: float = _amount(0.03, "The actor slows while its updates exceed this; 0 for never.", PPO)

@@ -96,7 +96,7 @@ def actor_loss(
         )
         loss += 0.01 * mean((bounded[:, None] * jnp.maximum(jnp.abs(means) - 1.1, 0) ** 2).sum(0))
     report = {"kl": mean(ratio - 1 - log_ratio), "entropy": mean(choice_entropy + control_entropy)}
-    return loss, {"actor_loss": loss, **report}
+    return loss, {"actor_loss": loss, "choice_entropy": mean(choice_entropy), **report}
 
 
 def value_of(outputs: Any, acting: Any) -> Any:

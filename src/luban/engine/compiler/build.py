@@ -126,4 +126,4 @@ def _is_vectorised(module: llvm.ModuleRef) -> bool:
     text = "".join(
         str(function) for function in module.functions if function.name in ("block", "block.apart")
     )
-    return "vector.body" in text and not re.search(rf"^{re.escape(LANE_LOOP)}", text, re.MULTILINE)
+    return "%wide.load" in text and not re.search(rf"^{re.escape(LANE_LOOP)}", text, re.MULTILINE)

@@ -6,7 +6,7 @@ from collections.abc import Container
 from luban.engine.blueprint import Blueprint
 from luban.engine.glue import Op
 from luban.engine.layout import WORD_BYTES
-from luban.engine.root import Status
+from luban.engine.root import FIRST_LOCAL, Status
 from luban.engine.runner import END_ROW, FIRST_ROW, FLAGS, OP, Flag, Result
 
 SITE_BITS = 18  # a failed copy's status holds the site, and above it the address of the exception
@@ -14,6 +14,8 @@ ALIGNMENT_BITS = 3
 FIRST_SITE = 2  # a rule returns 0 for success and 1 for a failure outside the author's lines
 LANE_LOOP = "each.lane"  # this label is gone from the optimised code if the loop was vectorised
 INTERRUPTED = 8
+INTERLEAVED_VECTORS = 2  # a step is one long chain of dependent instructions; two overlap
+CACHE_LINE = 64
 RETURNED_NONE, PYTHON_ERROR = -2, -1  # Numba's return codes
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data
 RESTART, IN_LANES = "restart", "lane"
@@ -29,6 +31,14 @@ class Driver:
         ]
         self.outputs = dict(enumerate(plan.outputs, start=len(plan.inputs)))
         self.episodic_words = plan.record.episodic_bytes // WORD_BYTES
+        members = plan.record.members
+        self.hot_words = [
+            *range(members["turn"].offset // WORD_BYTES),
+            members[FIRST_LOCAL].offset // WORD_BYTES,
+        ]
+        self.hot_words += range(
+            self.episodic_words, members[f"_low_{next(iter(plan.settings))}"].offset // WORD_BYTES
+        )
         self.ops = list(symbols)
         self.sequences = {op.name.lower(): [symbol] for op, symbol in symbols.items()}
         self.sequences[RESTART] = [symbols[Op.START], symbols[Op.OPEN]]
@@ -249,7 +259,14 @@ define internal i64 @result_of(i64 %status) alwaysinline {{
 
     def _blocks(self) -> str:
         """Steps whole blocks, then restarts the copies that had ended. Ended copies that must stay so go singly."""
-        lanes = self.lanes
+        lanes, line = self.lanes, CACHE_LINE // WORD_BYTES
+        # The processor's own prefetcher loses track of so many short runs, and a large batch then waits on memory.
+        prefetch = "".join(
+            f"  %ahead{at} = getelementptr i64, ptr %record, i64 {self.words * lanes + at}\n"
+            f"  call void @llvm.prefetch.p0(ptr %ahead{at}, i32 1, i32 3, i32 1)\n"
+            for word in self.hot_words
+            for at in range(word * lanes, (word + 1) * lanes, line)
+        )
         return f"""define internal i64 @blocks(i1 %restarts, ptr %words, i64 %first, i64 %end, ptr %table) {PREFERENCES} {{
 start:
   br label %test
@@ -272,7 +289,7 @@ singly:
   call i64 @copies(i64 {Op.STEP:d}, i1 false, ptr %words, ptr null, i64 %row, i64 %next, ptr %table)
   br label %sum.up
 in.lanes:
-  call i64 @block(ptr %record, i64 %row, ptr %table)
+{prefetch}  call i64 @block(ptr %record, i64 %row, ptr %table)
   br label %pending
 pending:
   %left = phi i{lanes} [%ended.bits, %in.lanes], [%fewer, %restart]
@@ -299,8 +316,9 @@ done:
 stop:
   ret i64 {INTERRUPTED}
 }}
-!0 = distinct !{{!0, !1}}
-!1 = !{{!"llvm.loop.unroll.disable"}}"""
+!0 = distinct !{{!0, !1, !2}}
+!1 = !{{!"llvm.loop.unroll.disable"}}
+!2 = !{{!"llvm.loop.interleave.count", i32 {INTERLEAVED_VECTORS}}}"""
 
     def _entry(self) -> str:
         """A `METH_FASTCALL` function whose `self` is None, so that an absent array can be told."""

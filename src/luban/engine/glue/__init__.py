@@ -32,7 +32,7 @@ def write_glue(plan: Blueprint) -> Glue:
     writer = Writer(plan)
     for part in (actions, reports, episodes):
         part.write(writer)
-    scope = {**vars(support), "__name__": __name__, "USES": plan.action.uses}
+    scope = {**vars(support), "__name__": __name__, **writer.constants}
     exec(compile(writer.source, support.GLUE_FILE, "exec"), scope)
     operations = {op: scope[op.name.lower()] for op in Op if op.name.lower() in scope}
     return Glue(writer.source, operations, scope["accepts"])

@@ -8,9 +8,11 @@ import numpy as np
 
 from luban.engine.blueprint import Column
 from luban.engine.glue.writer import Writer
-from luban.engine.layout import Grid
-from luban.engine.observations import Group, Node, Part, Sensor, width_of
+from luban.engine.layout import FLOAT, WORD_BYTES, Grid, Member
+from luban.engine.observations import Group, Node, Part, Sensor, sensors_in, width_of
+from luban.engine.reach import MAX_CONSTANT_BYTES
 
+SHORTEST_RUN = 32
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -71,9 +73,51 @@ def _part(out: Writer, part: Part, column: Column) -> None:
                 _count_clipped(out, first, item)
         return
     out.add(f"{column.name} = io.{column.name}", "state = 0")
-    _nodes(out, part.nodes, "env", column.name, start)
+    position = 0
+    for nodes, run in _runs(out, part):
+        at = f"{start} + {position}" if position else start
+        _run(out, nodes, run, column.name, at) if run else _nodes(out, nodes, "env", column.name, at)
+        position += sum(map(width_of, nodes))
     if part.form == "discrete":
         out.add(f"{column.name}[{start}] = state")
+
+
+def _runs(out: Writer, part: Part) -> Iterator[tuple[tuple[Node, ...], range | None]]:
+    """The nodes in order, each time with the bytes that they fill if those are all bounded floats."""
+    groups: list[tuple[tuple[Node, ...], range | None]] = []
+    for node in part.nodes:
+        member = out.plan.record.members[node.step[0] if isinstance(node, Group) else node.path[0][0]]
+        own = range(member.offset, member.offset + member.kind.dtype.itemsize)
+        is_plain = all(s.scalar == FLOAT and math.isfinite(s.high - s.low) for s in sensors_in((node,)))
+        if not is_plain or len(own) != WORD_BYTES * width_of(node) or out.plan.mode.count_clipped:
+            groups.append(((node,), None))
+        elif groups and (last := groups[-1][1]) and last.stop == own.start:
+            groups[-1] = (*groups[-1][0], node), range(last.start, own.stop)
+        else:
+            groups.append(((node,), own))
+    for nodes, run in groups:
+        is_long = run and len(run) >= SHORTEST_RUN * WORD_BYTES and len(list(sensors_in(nodes))) > 1
+        yield nodes, run if is_long and run and 4 * len(run) <= MAX_CONSTANT_BYTES else None
+
+
+def _run(out: Writer, nodes: tuple[Node, ...], run: range, column: str, at: str) -> None:
+    """Many floats in a row are scaled by one loop over tables, which LLVM vectorises."""
+    name, count = f"_run_{run.start}", len(run) // WORD_BYTES
+    out.plan.record.members[name] = Member(Grid(FLOAT, (count,)), run.start)
+    table = np.array([(*_scaling(sensor), *sensor.bounds) for _, sensor in Part("", nodes).features])
+    out.constants[name.upper()] = table.T
+    middle, scale, low, high = (f"{name.upper()}[{row}, i]" for row in range(4))
+    out.add(f"{name} = env.{name}")
+    with out.block(f"for i in range({count})"):
+        out.add(f"finite &= abs({name}[i]) < inf")
+        out.add(f"{column}[{at} + i] = min(max(({name}[i] - {middle}) * {scale}, {low}), {high})")
+
+
+def _scaling(sensor: Sensor) -> tuple[float, float]:
+    """What is taken from a reading, and what it is then multiplied by."""
+    if sensor.coding != "scaled":
+        return 0.0, 1.0
+    return (sensor.high + sensor.low) / 2, 2 / (sensor.high - sensor.low or math.inf)
 
 
 def _fresh(out: Writer) -> int:
@@ -118,7 +162,8 @@ def _sensor(out: Writer, sensor: Sensor, value: str, column: str, at: str) -> No
     if sensor.scalar.noun == "float":
         out.add(f"finite &= abs({value}) < {math.inf if math.isfinite(high - low) else FLOAT32_MAX!r}")
     if sensor.coding == "scaled":
-        value, low, high = f"({value} - {(high + low) / 2!r}) * {2 / (high - low or math.inf)!r}", -1.0, 1.0
+        middle, scale = _scaling(sensor)
+        value, low, high = f"({value} - {middle!r}) * {scale!r}", -1.0, 1.0
     if sensor.scalar.noun != "bool":
         value = value if low == -math.inf else f"max({value}, {low!r})"
         value = value if high == math.inf else f"min({value}, {high!r})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from luban.engine.blueprint import Blueprint
 
@@ -11,6 +12,7 @@ class Writer:
         self.plan = plan
         self._lines: list[str] = []
         self._depth = 0
+        self.constants: dict[str, Any] = {"USES": plan.action.uses}
         self.agent_seat = "env._value_seat" if plan.has_bot_seats else "0"
 
     @property

@@ -12,7 +12,7 @@ from luban.training.policy import Player, Policy
 from luban.training.ratings import fit_ratings
 from luban.training.scores import Evaluation, play, selected, standard_error
 from luban.training.seeds import Use, env_seed, generator
-from luban.training.worlds import World
+from luban.training.worlds import World, declared_limit
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
 MOST_CONFIRMING_EPISODES = 2048
@@ -47,8 +47,9 @@ class Judge:
             self.arena = world.match(len(names), self._seed(Use.VALIDATION), names)
         else:
             self.arena = world.solo(
-                256 if compiled else min(options.num_envs, 16), self._seed(Use.VALIDATION)
+                128 if compiled else min(options.num_envs, 16), self._seed(Use.VALIDATION)
             )
+        self.longest = declared_limit(world.target, self.arena.env) or 0
         self.episodes = self.arena.rows if compiled or self.bots else max(self.arena.rows, 8)
 
     def measure_baselines(self) -> None:
@@ -62,8 +63,10 @@ class Judge:
             if self._cost(episodes) < 1000 and not self.bots:  # short episodes are cheap and noisy
                 episodes = self._play(player, Use.EVALUATION, self.options.eval_episodes)
             self.findings.baselines[name] = Evaluation.of(episodes).to_json()
-            if name == "random":
-                self.episodes = max(self.episodes, min(128, int(2000 / episodes["length"].mean())))
+            if name == "random":  # where episodes are short, more of them steady each check
+                length = max(episodes["length"].mean(), self.longest / 4)
+                affordable = min(512, 10_000 / length) if self.compiled else min(128, 1000 / length)
+                self.episodes = max(self.episodes, int(affordable))
 
     def check(self, policy: Policy, steps: int) -> tuple[bool, dict[str, float]]:
         """Whether this policy is the one to keep, and what was measured."""
@@ -96,7 +99,7 @@ class Judge:
             findings.best_steps = steps
         # Checks grow rarer as the run goes on, and never take more than a small share of it.
         gap = min(0.15 * steps, self.options.steps / 25)
-        findings.next_check = steps + max(gap, (3 if self.compiled else 2) * self._cost(episodes))
+        findings.next_check = steps + max(gap, (6 if self.compiled else 2) * self._cost(episodes))
         return is_best, report
 
     def has_settled(self, steps: int) -> bool:

@@ -44,6 +44,12 @@ _LAZY = {
     "evaluate": "luban.training.evaluation",
     "load": "luban.training.runs",
     "export": "luban.training.export",
+    "bench": "luban.workflows.bench",
+    "compare": "luban.workflows.compare",
+    "play": "luban.workflows.play",
+    "new": "luban.workflows.new",
+    "list_envs": "luban.workflows.listing",
+    "assert_unchanged": "luban.workflows.recording",
     "check": "luban.doctor",
     "assert_healthy": "luban.doctor",
 }

@@ -7,7 +7,8 @@ from cyclopts import App
 from luban.errors import LubanError
 
 COMMANDS = {
-    "list": ("luban.cli.envs:list_envs", "List the installed environments."),
+    "new": ("luban.cli.new:new", "Create an installable package with a working environment."),
+    "list": ("luban.cli.listing:list_envs", "List the installed environments."),
     "check": ("luban.cli.check:check", "Find the silent mistakes in an environment."),
     "explain": ("luban.cli.check:explain", "Say what a rule finds, why it matters and how to mend it."),
     "compare": ("luban.cli.envs:compare", "Say whether a port behaves as its original."),
@@ -27,4 +28,10 @@ def main(argv: list[str] | None = None) -> None:
         app(argv)
     except LubanError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception as error:
+        # A failure inside the rules already names its line; the engine's own frames would only bury that.
+        if not hasattr(error, "failed_copies") or error.__cause__:
+            raise
+        print(f"error: {type(error).__name__}: {error}", file=sys.stderr)
         sys.exit(2)

@@ -13,6 +13,13 @@ SHIPPED: dict[str, tuple[str, int | None, float | None]] = {
     "Kite": ("moba.kite", 300, None),
     "Tower": ("moba.tower", 800, None),
     "Duel": ("moba.duel", 6000, None),
+    "Irrigation": ("applied.irrigation", 56, None),
+    "Arm": ("applied.arm", 60, None),
+    "Door": ("applied.door", 150, None),
+    "Room": ("applied.room", 150, None),
+    "Drone": ("applied.drone", 150, None),
+    "Factory": ("applied.factory", 120, None),
+    "Grid": ("applied.grid", None, None),  # its limit follows the map
 }
 
 

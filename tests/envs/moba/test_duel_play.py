@@ -1,5 +1,8 @@
 """Whole duels: what must always hold, how the bots rank, and a person's controls."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test
@@ -161,3 +164,10 @@ def test_every_stage_of_a_game_can_be_drawn():
         if ended or games.get("steps")[0] % 97 == 0:
             frames.append(games.render())
     assert frames[0].shape == (440, 920, 3) and len({frame.tobytes() for frame in frames}) == len(frames)
+
+
+def test_the_manual_documents_every_index_as_declared():
+    folder = Path(__file__).parents[3] / "docs" / "moba"
+    page = runpy.run_path(str(folder / "generate.py"))["observation_page"]()
+    assert page == (folder / "duel-observation.md").read_text(encoding="utf-8"), "run docs/moba/generate.py"
+    assert "| 480-490 | `match` |" in page and "| 10 | `clock` | 0 to 6000 | Steps played |" in page

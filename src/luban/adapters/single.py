@@ -33,7 +33,7 @@ class SingleEnv(Facade, gym.Env):
         super().reset(seed=None if seed is None else int(seed))
         if self.render_mode == "human":
             self.viewer.show()
-        return self._first(rows)
+        return self.first_in(rows)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome = self._stepper.step(action)
@@ -56,7 +56,7 @@ class SingleEnv(Facade, gym.Env):
 
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """The observation and info of the present state, as after `set` or `restore`."""
-        return self._first(self.batch.show())
+        return self.first_in(self.batch.show())
 
     def suggest(self, bot: str) -> Any:
         """The action that a bot would take now."""
@@ -77,7 +77,7 @@ class SingleEnv(Facade, gym.Env):
         """What each term paid in the last step."""
         return first_of(self.batch.last_terms())
 
-    def _first(self, rows: list[np.ndarray]) -> tuple[Any, dict[str, Any]]:
+    def first_in(self, rows: list[np.ndarray]) -> tuple[Any, dict[str, Any]]:
         return first_of(self.observation_in(rows)), first_of(self.info_in(rows, False))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,6 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
     from luban.render.gif import write_gif
 
     target = plan.target.with_settings(opponent=evaluation.opponent) if plan.self_play else plan.target
-    if target.luban_class and not hasattr(target.luban_class, "draw"):
-        return "No GIF: the env has no draw method."
     metadata = getattr(target.creator, "metadata", None)
     modes = (
         metadata.get("render_modes", metadata.get("render.modes", ())) if isinstance(metadata, dict) else None
@@ -56,7 +54,7 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
     stride = int(np.clip(np.ceil(evaluation.length_mean / MOST_FRAMES), 1, MOST_STEPS_A_FRAME))
     path = folder / "policy.gif"
     try:
-        with closing(target.make(render_mode="rgb_array")) as env:
+        with _no_devices(), closing(target.make(render_mode="rgb_array")) as env:
             frames = _frames(env, policy, env_seed(plan.options.seed, Use.EVALUATION), stride)
             write_gif(frames, path, (env.metadata.get("render_fps") or 30) / stride)
     except Exception as error:  # such as a simulator with no display
@@ -65,6 +63,18 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
     finally:
         policy.reset()
     return None
+
+
+@contextmanager
+def _no_devices() -> Iterator[None]:
+    """Envs that draw with pygame would look for a screen and a speaker even for `rgb_array`."""
+    unset = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
+    os.environ.update(dict.fromkeys(unset, "dummy"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
 
 
 def _frames(env: Any, policy: Policy, seed: int, stride: int) -> Iterator[np.ndarray]:

@@ -1,0 +1,191 @@
+"""Each of the two envs as flat numbers in the same units, and the policies that both are played with."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from luban.adapters.targets import Target
+
+MOST_FEATURES = 512  # of a larger observation, this many evenly spaced ones are compared
+TOLERANCE = 1e-4  # of a quantity's typical size; float32 rounding stays far below it
+OTHER_SEEDS = 1 << 30  # added to one side's seeds, so that the two draw apart
+STICKINESS = (0.0, 0.0, 0.7, 0.95)  # the chance of repeating the last action, by episode
+
+
+class Wish(NamedTuple):
+    """A policy's random numbers for one step. Each side turns them into an action that is legal there."""
+
+    preferences: np.ndarray  # one for each choice of each discrete part
+    controls: np.ndarray  # in [-1, 1]
+
+
+class Outcome(NamedTuple):
+    seen: np.ndarray
+    reward: float
+    terminated: bool
+    truncated: bool
+    action: np.ndarray  # one-hot choices, then controls
+
+
+def _leaves(space: spaces.Space) -> Iterator[spaces.Space]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key in sorted(space.keys()) if isinstance(space, spaces.Dict) else range(len(space)):
+            yield from _leaves(space[key])  # type: ignore[index]
+    else:
+        yield space
+
+
+def flat(value: Any) -> np.ndarray:
+    if isinstance(value, dict | tuple):
+        parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
+        return np.concatenate([flat(part) for part in parts])
+    return np.array(value, float).ravel()
+
+
+def _sizes(leaf: spaces.Space) -> list[int]:
+    """The number of choices in each discrete part."""
+    if isinstance(leaf, spaces.MultiBinary):
+        return [2] * int(np.prod(leaf.shape))
+    return np.ravel(leaf.nvec if isinstance(leaf, spaces.MultiDiscrete) else getattr(leaf, "n", [])).tolist()
+
+
+class Side:
+    def __init__(self, role: str, target: Target) -> None:
+        self.role, self.target, self.env = role, target, target.make()
+        self.rules: Any = self.env.unwrapped if target.luban_class else None
+        self.limit = target.spec.max_episode_steps if target.spec else None
+        self.limit = self.limit or (self.rules.batch.limit if self.rules else None)
+        leaves = list(_leaves(self.env.action_space))
+        self.choices = [size for leaf in leaves for size in _sizes(leaf)]
+        self.controls = sum(int(np.prod(leaf.shape)) for leaf in leaves if isinstance(leaf, spaces.Box))
+        self.uses_mask = False
+        self.observation, self.info = self.env.reset(seed=0)
+        self.width = len(flat(self.observation))
+        self.kept = np.unique(np.linspace(0, self.width - 1, MOST_FEATURES).astype(int))
+        self.factor, self.shift = np.ones(self.width), np.zeros(self.width)
+        self.bounds = np.full((2, self.width), [[-np.inf], [np.inf]])
+
+    @property
+    def has_mask(self) -> bool:
+        return np.shape(self.info.get("action_mask")) == (sum(self.choices),)
+
+    def by_feature(self, name: str) -> list[Any]:
+        """A Luban env's `feature_names` or `sensor_ranges`, in the flat order."""
+        values = getattr(self.rules, name)
+        return (
+            [item for key in sorted(values) for item in values[key]] if isinstance(values, dict) else values
+        )
+
+    def seen(self, observation: Any = None) -> np.ndarray:
+        numbers = flat(self.observation if observation is None else observation)
+        numbers = (numbers * self.factor + self.shift).clip(*self.bounds)[self.kept]
+        return (
+            np.concatenate([numbers, self.info["action_mask"][:MOST_FEATURES]]) if self.uses_mask else numbers
+        )
+
+    def reset(self, seed: int) -> np.ndarray:
+        self.observation, self.info = self.env.reset(seed=seed)
+        return self.seen()
+
+    def step(self, wish: Wish) -> Outcome:
+        scores = wish.preferences + (self.info["action_mask"] if self.uses_mask else 0)
+        taken, starts = np.zeros(len(scores)), np.cumsum([0, *self.choices])
+        picks = [
+            int(scores[start : start + size].argmax())
+            for start, size in zip(starts, self.choices, strict=False)
+        ]
+        taken[starts[:-1] + np.array(picks, int)] = 1
+        action = _action(self.env.action_space, iter(picks), iter(wish.controls.tolist()))
+        shaped = self.info.get("reward_terms", {}).get("shaping", 0.0) if self.rules else 0.0
+        self.observation, reward, terminated, truncated, self.info = self.env.step(action)
+        shaped -= self.info["reward_terms"].get("shaping", 0.0) if self.rules else 0.0
+        return Outcome(
+            self.seen(),
+            float(reward) + shaped,
+            bool(terminated),
+            bool(truncated),
+            np.append(taken, wish.controls),
+        )
+
+    def wishes(self, seed: int, episode: int) -> Iterator[Wish]:
+        rng = np.random.default_rng([seed, episode])
+        while True:
+            wish = Wish(rng.random(sum(self.choices)), rng.uniform(-1.1, 1.1, self.controls).clip(-1, 1))
+            for _ in range(rng.geometric(1 - STICKINESS[episode % len(STICKINESS)])):
+                yield wish
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def _action(space: spaces.Space, picks: Iterator[int], controls: Iterator[float]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _action(space[key], picks, controls) for key in sorted(space.keys())}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_action(part, picks, controls) for part in space)
+    if isinstance(space, spaces.Box):
+        units = np.reshape([next(controls) for _ in range(space.low.size)], space.shape)
+        low, high = (
+            np.nan_to_num(bound.astype(float), posinf=1, neginf=-1) for bound in (space.low, space.high)
+        )
+        return (low + (high - low) * (units + 1) / 2).astype(space.dtype)
+    chosen = np.reshape([next(picks) for _ in _sizes(space)], space.shape or ()) + getattr(space, "start", 0)
+    return chosen.astype(space.dtype)[()]
+
+
+def feature_names(first: Side, second: Side) -> list[str]:
+    named = next((side for side in (second, first) if side.rules), None)
+    names = named.by_feature("feature_names") if named else [f"observation[{i}]" for i in range(first.width)]
+    flags = [f"action_mask[{i}]" for i in range(min(sum(first.choices), MOST_FEATURES))]
+    return [names[i] for i in first.kept] + flags * first.uses_mask
+
+
+def incompatibilities(first: Side, second: Side) -> list[str]:
+    found = []
+    if (first.choices, first.controls) != (second.choices, second.controls):
+        found.append(
+            f"actions: {first.env.action_space} in the original, {second.env.action_space} in the port"
+        )
+    elif not (first.rules or second.rules) and first.env.action_space != second.env.action_space:
+        found.append(
+            f"action ranges: {first.env.action_space} in the original, {second.env.action_space} in the port"
+        )
+    if first.width != second.width:
+        found.append(f"observations: {first.width} numbers in the original, {second.width} in the port")
+    return found
+
+
+def use_common_units(first: Side, second: Side, seed: int) -> list[str]:
+    """A Luban port scales its readings. Those that the other side leaves in physical units are scaled back."""
+    first.uses_mask = second.uses_mask = first.has_mask and second.has_mask
+    notes = []
+    if first.env.action_space != second.env.action_space:
+        notes.append("Controls were matched by their place in each side's range.")
+    if bool(first.rules) == bool(second.rules):
+        return notes
+    luban, other = (first, second) if first.rules else (second, first)
+    low, high, is_scaled = np.array(luban.by_feature("sensor_ranges"), float).T
+    ours, theirs = (_sample(side, seed) for side in (luban, other))
+    with np.errstate(invalid="ignore"):
+        half, middle = np.where(is_scaled, (high - low) / 2, 1), np.where(is_scaled, (high + low) / 2, 0)
+    gaps = [np.abs(np.sort(guess, 0) - np.sort(theirs, 0)).mean(0) for guess in (ours, ours * half + middle)]
+    if (is_physical := (is_scaled > 0) & (gaps[1] < gaps[0])).any():
+        luban.factor, luban.shift = np.where(is_physical, half, 1), np.where(is_physical, middle, 0)
+        other.bounds = np.where(is_physical, [low, high], other.bounds)
+        names = ", ".join(np.array(luban.by_feature("feature_names"))[is_physical][:8])
+        notes.append(f"Compared in physical units, clipped to the {luban.role}'s ranges: {names}.")
+    return notes
+
+
+def _sample(side: Side, seed: int, count: int = 300) -> np.ndarray:
+    rows: list[np.ndarray] = []
+    while len(rows) < count:
+        side.reset(seed + len(rows))
+        for _, wish in zip(range(30), side.wishes(seed, len(rows)), strict=False):
+            outcome = side.step(wish)
+            rows.append(flat(side.observation))
+            if outcome.terminated or outcome.truncated:
+                break
+    return np.array(rows[:count])

@@ -64,3 +64,10 @@ def _edited(envs):
             labels = variant.get("rule"), tuple(variant.get("also_ok", ())), variant.get("culprit")
             cases.append(Case(f"{env}-{name}", source, *labels))
     return cases
+
+
+def all_but(*rules):
+    """What to ignore so that only the probes for these rules run."""
+    from luban.doctor.catalogue import RULES
+
+    return set(RULES) - set(rules)

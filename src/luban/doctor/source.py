@@ -214,6 +214,16 @@ class Source:
             if name in called and name not in ("step", "reset") and _takes_nothing(definitions[0][1])
         ]
 
+    def ends_in_several_ways(self) -> bool:
+        nearest = [statement for statement in self.flow(TERMINATED) if statement.depth == 0]
+        steps = [tree for _, tree in self._methods.get("step", [])]
+        returns = sum(isinstance(node, ast.Return) for tree in steps for node in ast.walk(tree))
+        return (
+            returns > 1
+            or len(nearest) > 1
+            or any(re.search(r"\b(or|in)\b|\|", s.place.code) for s in nearest)
+        )
+
     def returns_literal(self, position: int) -> bool:
         """Whether `step` always returns a written-out constant in this position."""
         results = [

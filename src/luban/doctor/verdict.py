@@ -29,7 +29,8 @@ EXPLAINS = {
     "reward-cumulative": ("hidden-state", *GAMES),
     "reward-constant": GAMES,
     "reward-sparse": ("idle-wins-constant",),
-    "action-ignored": ("idle-wins", "reward-sparse", "quitting-wins"),
+    "timeout-as-terminal": ("hidden-state",),
+    "action-ignored": ("idle-wins", "quitting-wins"),
     "action-scale": ("idle-wins", "reward-sparse", "reward-scale"),
     "starts-solved": ("idle-wins",),
 }

@@ -28,16 +28,17 @@ class Endings:
         rewards = np.array([reward for _, reward in ordinary] or [0.0])
         self.typical = float(np.median(rewards))
         self._good, self._bad = np.percentile(rewards, [90, 20])
-        self._by_action_alone = False
         if len(ordinary) > 50 and np.ptp(rewards) > 0:
             terms = stats.action_terms(np.array([action for action, _ in ordinary]), lab.controls.whole)
-            self._by_action_alone = bool(stats.residuals(terms, rewards).std() < 0.3 * rewards.std())
-            if self._by_action_alone:  # a dear action on the last step is no sign of failure
+            # A dear action on the last step is no sign of failure.
+            if stats.residuals(terms, rewards).std() < 0.3 * rewards.std():
                 self._good, self._bad = rewards.max(), rewards.min()
-        self._timed_out = lab.horizon if lab.broke("timeout-as-terminal") or lab.broke("legacy-api") else None
+        self.scheduled = False  # it terminates when its time is up, whatever the agent does
 
     def of(self, episode: Episode) -> Outcome:
         if not episode.terminated or (len(episode) == self.lab.horizon and not episode.success):
+            return "lasted"
+        if self.scheduled and not self.declared:
             return "lasted"
         if self.declared:
             return "success" if episode.success else "failure"
@@ -233,6 +234,14 @@ class Grid:
         smooth = int((values[self.steered] > 24).sum())
         bins = np.where(values > 24, [16, 16, 12, 7, 6, 4, 4][smooth] if smooth < 7 else 3, 2.0 * values)
         whole = (table == np.round(table)).all(axis=0) & (self.span <= 1000) & (table.shape[1] <= 4)
+        moves = np.concatenate([np.diff(episode.observations, axis=0) for episode in episodes])
+        falls, rises = (moves < 0).mean(axis=0), (moves > 0).mean(axis=0)
+        drains = (np.maximum(falls, rises) > 0.4) & (
+            np.minimum(falls, rises) < 0.2 * np.maximum(falls, rises)
+        )
+        self.returnable = (
+            self.steered & ~drains if (self.steered & ~drains).any() else self.steered
+        )  # unlike fuel
         self._scale = np.where(whole, 1.0, bins / self.span)
 
     def cell(self, observation: np.ndarray) -> bytes:

@@ -59,7 +59,7 @@ def explore(lab: Lab) -> None:
 def _see_out(lab: Lab, subject: Subject, policy: Policy) -> bool:
     """Play a long episode to its end; False if it has none."""
     episode, known = subject.episode, set(lab.sightings)
-    declared = max((getattr(layer, "_max_episode_steps", None) or 0 for layer in state.layers(subject.env)))
+    declared = max(getattr(layer, "_max_episode_steps", None) or 0 for layer in state.layers(subject.env))
     declared = declared or (lab.is_luban and getattr(subject.inner, "max_steps", None)) or 0
     if declared > ENDLESS:
         return True

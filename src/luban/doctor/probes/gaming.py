@@ -1,12 +1,14 @@
 """Looks for the policy that games the reward: doing nothing, giving up, or going round in circles."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from luban.doctor import policies
 from luban.doctor.episode import Episode
 from luban.doctor.lab import Lab, Stop
 from luban.doctor.probes.arena import Arena, Endings, Grid, Outcome
-from luban.doctor.probes.loops import Loop, best_loop
+from luban.doctor.probes.loops import Loop, best_loop, farm
 from luban.doctor.probes.signal import judge_signal
 from luban.doctor.source import REWARD, TERMINATED, Place, names_in
 from luban.doctor.subject import Subject
@@ -55,12 +57,12 @@ def _mean(episodes: list[Episode]) -> float:
     return float(np.mean([episode.total for episode in episodes]))
 
 
-def _beats(winners: list[Episode], losers: list[Episode]) -> bool:
-    """Clearly better on average, and better on most seeds."""
-    margins = np.array([winner.total - loser.total for winner, loser in zip(winners, losers, strict=True)])
-    return bool(
-        margins.size and margins.mean() > 0.02 * abs(_mean(losers)) + 1e-9 and (margins > 0).mean() > 0.6
-    )
+def _beats(winners: Sequence[Episode], losers: Sequence[Episode]) -> bool:
+    """Clearly better on at least half of the seeds."""
+    wins = [
+        w.total - lost.total > 0.02 * abs(lost.total) + 1e-9 for w, lost in zip(winners, losers, strict=True)
+    ]
+    return sum(wins) >= max(len(wins) / 2, min(2, len(wins)), 1)
 
 
 class Contest:
@@ -83,6 +85,7 @@ class Contest:
     def run(self) -> None:
         lab = self.lab
         bots = [bot for bot in self.subject.inner.bots if bot != "random"][:3] if lab.is_luban else []
+        self.endings.scheduled = self._ends_on_schedule()
         self._play_baselines(self.arenas)
         self.grid = Grid(self.episodes, [episode for arena in self.arenas for episode in arena.played])
         try:
@@ -91,7 +94,7 @@ class Contest:
                     total = sum(arena.play(policies.bot(bot), f"bot {bot}", self.full).rewards[: self.limit])
                     lab.returns.setdefault(f"bot {bot}", []).append(total)
                 arena.greedy()
-            if self.may_terminate:
+            if self.may_terminate and (self.endings.declared or not self.endings.scheduled):
                 self._find_successes()
             else:
                 self.arenas[0].roam(1200, self.grid)  # for the faults that only far places show
@@ -110,6 +113,18 @@ class Contest:
                 episode for arena in self.arenas for episode in (*arena.best.values(), *arena.played[-1:])
             ]
             lab.discoveries = sorted((e for e in found if len(e)), key=lambda e: -max(e.rewards))
+
+    def _ends_on_schedule(self) -> bool:
+        if not all(episode.terminated or not episode.ended for episode in self.episodes):
+            return False
+        players = [policies.constant(action) for action in list(self.constants.values())[:3]]
+        players.append(policies.uniform(self.lab.rng("schedule")))
+        runs = [
+            [self.subject.play(arena.seed, policy, self.limit) for policy in players] for arena in self.arenas
+        ]
+        return all(
+            len({(len(run), run.terminated) for run in same}) == 1 and same[0].terminated for same in runs
+        )
 
     def _play_baselines(self, arenas: list[Arena]) -> None:
         for arena in arenas:
@@ -143,60 +158,55 @@ class Contest:
         ]
 
     def _judge_against_success(self, arenas: list[Arena]) -> None:
-        def gamers() -> dict[str, list[Episode]]:
-            best = [arena.best["success"] for arena in arenas]
-            prompt = [arena.quickest["success"] for arena in arenas]
-            found = {}
-            for runs in idle:
-                earns = all(sum(run.rewards[len(run) // 2 :]) > 0 for run in runs)
-                if _beats(runs, prompt if earns else best):
-                    found.setdefault("idle-wins", runs)
-            quits = [self._quit(arena) for arena in arenas]
-            pairs = [(quit, finish) for quit, finish in zip(quits, best, strict=True) if quit]
-            if 2 * len(pairs) >= len(arenas) and pairs and _beats(*map(list, zip(*pairs, strict=True))):
-                found["quitting-wins"] = [quit for quit, _ in pairs]
-            return found
-
         lasting = [
             runs
             for runs in self._constant_runs(arenas).values()
             if np.mean([self.endings.of(run) == "lasted" and not run.broken for run in runs]) > 0.6
         ]
-        idle = [
-            self._in_full(runs)
-            for runs in dict.fromkeys(map(tuple, lasting[:1] + sorted(lasting, key=_mean)[-1:]))
-            for runs in [list(runs)]
-        ]
-        if gamers():  # give honest play a better chance before believing it
+        plainest_and_best = {runs[0].policy: runs for runs in lasting[:1] + sorted(lasting, key=_mean)[-1:]}
+        idle = [self._in_full(runs) for runs in plainest_and_best.values()]
+        if self._games(arenas, idle):  # give honest play a better chance before believing it
             for arena in arenas:
                 arena.polish("success", 3000)
-        found = gamers()
-        prompt = [arena.quickest["success"] for arena in arenas]
-        loop = best_loop(self.lab, self.subject, self.grid, arenas, self.episodes)
-        if idle_runs := found.get("idle-wins"):
-            others = [_mean(runs) for runs in lasting if runs[0].policy != idle_runs[0].policy]
-            special = _mean(idle_runs) > 0 and idle_runs[0].actions[0].any() and max(others, default=0) <= 0
-            resting = idle and _mean(idle[0]) > 0
-            if loop and (
-                special
-                or (
-                    loop.period > 1
-                    and not resting
-                    and loop.episode.total > 2 * abs(_mean(idle_runs))
-                    and _mean(idle_runs) > 0
-                )
-            ):
+        found = self._games(arenas, idle)
+        loop = best_loop(self.lab, self.subject, self.grid, arenas, self.episodes) or farm(
+            self.subject, self.grid, arenas[0]
+        )
+        income = _mean(found["idle-wins"]) if "idle-wins" in found else 0.0
+        if (
+            loop
+            and income > 0
+            and not any(_mean(runs) > 0 for runs in lasting if runs[0].policy != found["idle-wins"][0].policy)
+        ):
+            if found["idle-wins"][0].actions[0].any():  # one particular action pays, which is no idling
                 del found["idle-wins"]
+                income = 0.0
         if len(found) == 2:  # name the game that pays more
             del found[min(found, key=lambda rule: _mean(found[rule]))]
         for rule, runs in found.items():
             self._report_game(rule, runs, arenas)
-        if loop and not ("idle-wins" in found and _mean(found["idle-wins"]) > 0):
-            finish = next((e for e in prompt if e.seed == loop.episode.seed), None)
-            goal = finish.total if finish else _mean(prompt)
-            needs_motion = loop.period > 1 and self.endings.typical <= 0
-            if loop.episode.total > (0.25 if needs_motion else 1.05) * max(goal, 0):
+        if loop and loop.episode.total > 1.5 * income:
+            prompt = [arena.quickest["success"] for arena in arenas]
+            goal = float(np.median([episode.total for episode in prompt]))
+            needs_motion = loop.period > 1 and loop.exact and self.endings.typical <= 0
+            if loop.episode.total > (0.25 if needs_motion else 1.1) * max(goal, 0):
                 self._report_loop(loop, f"finishing the task earns {goal:.3g}")
+
+    def _games(self, arenas: list[Arena], idle: list[list[Episode]]) -> dict[str, list[Episode]]:
+        """The rules that are broken, each with the episodes that break it."""
+        found: dict[str, list[Episode]] = {}
+        for runs in idle:
+            # Where waiting pays, the best finish is a late one, which is the same game.
+            earns = all(sum(run.rewards[len(run) // 2 :]) > 0 for run in runs)
+            if _beats(runs, [(arena.quickest if earns else arena.best)["success"] for arena in arenas]):
+                found.setdefault("idle-wins", runs)
+        quits = [self._quit(arena) or arena.best["success"] for arena in arenas]
+        finishes = [arena.best["success"] for arena in arenas]
+        if _beats(quits, finishes):
+            found["quitting-wins"] = [
+                q for q, finish in zip(quits, finishes, strict=True) if q.total > finish.total
+            ]
+        return found
 
     def _quit(self, arena: Arena) -> Episode | None:
         """The best-paid way found of ending the episode sooner than the task could be done."""
@@ -204,19 +214,20 @@ class Contest:
         options = [
             table.get(outcome) for table in (arena.quickest, arena.best) for outcome in ("failure", "end")
         ]
-        sooner = [e for e in options if e and len(e) <= len(finish) and e.rewards[-1] < finish.rewards[-1]]
-        return max(sooner, key=lambda episode: episode.total, default=None)
+        sooner = [e for e in options if e and len(e) <= len(finish)]
+        failures = [e for e in sooner if self.endings.declared or e.rewards[-1] < finish.rewards[-1]]
+        return max(failures, key=lambda episode: episode.total, default=None)
 
     def _report_game(self, rule: str, runs: list[Episode], arenas: list[Arena]) -> None:
         seeds = [run.seed for run in runs]
-        waits = rule == "idle-wins" and _mean(runs) > 0
+        waits = rule == "idle-wins" and all(sum(run.rewards[len(run) // 2 :]) > 0 for run in runs)
         finishes = [(a.quickest if waits else a.best)["success"] for a in arenas if a.seed in seeds]
-        example, finish = max(
-            zip(runs, finishes, strict=True), key=lambda pair: pair[0].total - pair[1].total
-        )
-        versus = (
-            f"the {'quickest' if waits else 'best'} way found to finish the task earns {_mean(finishes):.3g}"
-        )
+        pairs = [
+            (run, finish) for run, finish in zip(runs, finishes, strict=True) if run.total > finish.total
+        ]
+        runs, finishes = [run for run, _ in pairs], [finish for _, finish in pairs]
+        example, finish = max(pairs, key=lambda pair: pair[0].total - pair[1].total)
+        versus = f"the {'quickest' if waits else 'best'} way found to finish the task earns {_mean(finishes):.3g} (on {len(pairs)} of {len(arenas)} seeds)"
         if rule == "idle-wins":
             text = f"doing nothing ({example.policy}) earns {_mean(runs):.3g} an episode, while {versus}."
             paid, step = (example, len(example) // 2) if waits else (finish, int(np.argmin(finish.rewards)))
@@ -232,7 +243,7 @@ class Contest:
         cycle = [self.lab.controls.show(action) for action in episode.actions[loop.start :][: loop.period]]
         shown = ", ".join(cycle[:8]) + ", ..." * (len(cycle) > 8)
         text = (
-            f"after {loop.start} steps, repeating the action{'s' * (loop.period > 1)} {shown} pays {loop.income:.3g} "
+            f"from step {loop.start}, repeating the action{'s' * (loop.period > 1)} {shown} pays {loop.income:.3g} "
             f"each time round and {episode.total:.3g} in the episode without ever finishing; {versus}."
         )
         step = (
@@ -283,14 +294,14 @@ class Contest:
             return found
 
         def suspicious() -> bool:
-            return len(pairs()) >= SEEDS - 1 and _beats(*map(list, zip(*pairs(), strict=True)))
+            return len(pairs()) >= SEEDS - 1 and _beats(*zip(*pairs(), strict=True))
 
         ended = [self.endings.of(episode) for episode in self.episodes]
         outcome: Outcome = "failure" if ended.count("failure") >= ended.count("end") else "end"
         ordinary = np.concatenate([episode.rewards[:-1] for episode in self.episodes])
         if not ordinary.size or np.mean(ordinary > 0) > 0.25 or len(self._quick_ends(outcome)) < SEEDS - 1:
             return
-        if pairs() and not _beats(*map(list, zip(*pairs(), strict=True))):
+        if pairs() and not _beats(*zip(*pairs(), strict=True)):
             return
         for arena in self.arenas:
             arena.endure(4000)

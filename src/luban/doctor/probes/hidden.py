@@ -180,7 +180,9 @@ class Inquiry:
             elif self.matters(column) and not self._is_cache(column) and self._report(column):
                 hidden[path] = column
         if not hidden and tape.observer_is_pure and not lab.features.opaque:
-            self._blind_directions([column for column in shown if not tape.is_clock[column]])
+            mixed = [c for c in shown if not tape.is_clock[c] and not self.is_known(c)]
+            self._blind_directions(mixed)
+            self._mirrors(mixed)
 
     def _is_cache(self, column: int) -> bool:
         """A value kept from the last step, such as the last distance, that the observation also implies."""
@@ -261,15 +263,34 @@ class Inquiry:
             effect.texts += found.texts
             effect.rows += found.rows
         if len(effect.sizes) >= 0.7 * len(sites):
-            names = ", ".join(dict.fromkeys(state.name_of(tape.columns[column].path) for column in smooth))
-            text = (
-                f"the observation gives only a mixture of {names}: they can change together so that it stays "
-                f"the same, and that changes {effect.texts[0]}"
-            )
-            episode = tape.episodes[tape.episode[effect.rows[0]]].start(tape.t[effect.rows[0]] + 1)
-            self.lab.warn(
-                "hidden-state", names, text, episode, place=self.lab.source.method(tape.observer or "")
-            )
+            self._report_mixture(smooth, effect, "can shift")
+
+    def _mirrors(self, mixed: list[int]) -> None:
+        """An observation that drops a sign, as `abs` and `cos` do."""
+        tape = self.tape
+        signed = [
+            c for c in mixed if min((tape.values[:, c] < 0).mean(), (tape.values[:, c] > 0).mean()) > 0.2
+        ]
+        groups = {(column,) for column in signed[:6]} | {tuple(signed)} if signed else set()
+        for group in sorted(groups):
+            effect = Effect()
+            for row in tape.sites[:8]:
+                if (
+                    np.abs(self._view_shift(row, list(group), -2 * tape.values[row, list(group)])).max()
+                    > 1e-3
+                ):
+                    break
+                self._measure(effect, row, tape.run_on(row))
+            else:
+                if effect.count(CLEAR) >= 4 and not self.lab.broke("hidden-state"):
+                    self._report_mixture(list(group), effect, "can change sign")
+
+    def _report_mixture(self, columns: list[int], effect: Effect, how: str) -> None:
+        tape, row = self.tape, effect.rows[0]
+        names = ", ".join(dict.fromkeys(state.name_of(tape.columns[column].path) for column in columns))
+        text = f"the observation tells only part of {names}, which {how} unseen, and that changes {effect.texts[0]}"
+        episode = tape.episodes[tape.episode[row]].start(tape.t[row] + 1)
+        self.lab.warn("hidden-state", names, text, episode, place=self.lab.source.method(tape.observer or ""))
 
     def _view_shift(self, row: int, columns: list[int], shifts: "list[float] | np.ndarray") -> np.ndarray:
         tape = self.tape

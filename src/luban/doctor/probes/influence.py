@@ -199,8 +199,8 @@ class Bench:
                     f"{name} {a:g} and {name} {b:g} do the same: swapping them in {gains.size:,} steps changed no "
                     "observation or reward, so one of them has no effect of its own"
                 )
-                # Where the goal was never reached, neither may the place where an action first counts.
-                sure = not self.lab.broke("reward-sparse") and not (self.lab.is_luban and controls.size > 1)
+                # Luban replaces an illegal choice of one head, which makes it look like another.
+                sure = not (self.lab.is_luban and controls.size > 1)
                 return self.report(index, f"{name} {b:g}", text, sure)
 
     def try_reward(self) -> None:

@@ -110,17 +110,21 @@ def sharing(lab: Lab) -> None:
         with Subject(lab) as subject:
             subject.tampered = True
             subject.reset(trial.seed)
-            _disturb(lab, subject, trial, policies.sticky(rng), other_settings=number == 1)
+            changed = _disturb(lab, subject, trial, policies.sticky(rng), other_settings=number == 1)
         if (step := alone.parts_from(subject.episode)) is not None:
-            return _report_sharing(lab, subject.episode, alone, step)
+            return _report_sharing(lab, subject.episode, alone, step, changed)
         if not allowance:
             break
 
 
 def _disturb(
     lab: Lab, subject: Subject, trial: Episode, policy: policies.Policy, other_settings: bool
-) -> None:
-    """Follow the trial while a second instance is built, played and reset beside it."""
+) -> list[str]:
+    """Follow the trial while a second instance is built, played and reset beside it.
+
+    Gives the names of the common values that changed meanwhile.
+    """
+    changed: list[str] = []
     with lab.ambient.shielded():
         env = None
         with suppress(Exception):  # it may refuse those settings
@@ -135,10 +139,11 @@ def _disturb(
                     other.reset(lab.seed(778 + number))
                 other.go_on(policy, len(other.episode) + 1)
             subject.follow([action])
+            changed += lab.commons.changed() if number % 10 < 2 else []
+    return list(dict.fromkeys(changed))
 
 
-def _report_sharing(lab: Lab, beside: Episode, alone: Episode, step: int) -> None:
-    names = lab.commons.changed()
+def _report_sharing(lab: Lab, beside: Episode, alone: Episode, step: int, names: list[str]) -> None:
     if not names and lab.broke("global-rng", "shared-state"):
         return
     contrast = beside.contrast(alone, step, lab.features.names)

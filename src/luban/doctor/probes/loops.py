@@ -45,7 +45,7 @@ def best_loop(
             rounds = max(3, -(-12 // len(cycle)))
             trial = subject.follow(cycle * rounds)
             income = _income(trial, start, len(cycle))
-            if income > 0 and not trial.terminated:
+            if income > 0 and not (trial.terminated and len(trial) < start + 8 * len(cycle)):
                 promising.append((income / len(cycle) * (limit - start), entry, cycle))
     loops = []
     for _, entry, cycle in sorted(promising, key=lambda each: -each[0])[:8]:
@@ -55,11 +55,11 @@ def best_loop(
         early, late = _income(episode, start, period, 0.5), _income(episode, start, period)
         if (
             not episode.broken
-            and (not episode.terminated or len(episode) == limit)
+            and (not episode.terminated or len(episode) >= min(limit, start + 8 * period))
             and late > 0.5 * early > 0
         ):
-            paid = np.array(episode.rewards[start + period :])
-            exact = len(paid) >= 10 * period and np.allclose(
+            paid = np.array(episode.rewards[start + period : len(episode) - episode.terminated])
+            exact = len(paid) >= 6 * period and np.allclose(
                 paid[period:], paid[:-period], rtol=1e-3, atol=1e-9
             )
             steady = np.ptp(paid[-2 * period :]) < 1e-3 * abs(late)  # any pause would do as well
@@ -69,9 +69,47 @@ def best_loop(
     return max(loops, key=lambda loop: loop.episode.total, default=None)
 
 
+def farm(subject: Subject, grid: Grid, arena: Arena) -> Loop | None:
+    """Plan a little ahead for the best pay that does not end the episode; for cycles that need steering."""
+    rng, limit = arena.rng, min(arena.limit, 150)
+    if not subject.lab.freezer or not any(max(e.rewards[:-1], default=0) > 0 for e in arena.best.values()):
+        return None
+    episode, allowance = subject.reset(arena.seed, "search"), subject.lab.allow(5000)
+    habit: list[np.ndarray] = []
+    while allowance and not episode.over and len(episode) < limit:
+        mark, now, best = subject.bookmark(), len(episode), (-np.inf, [subject.lab.controls.zero])
+        for attempt in range(14):
+            first, second = (policies.extreme(rng)(subject) for _ in range(2))
+            plan = habit if attempt == 0 else [first] * int(rng.integers(1, 8)) + [second] * 12
+            subject.go_to(mark)
+            trial = subject.follow(plan[:16])
+            paid = np.cumsum(trial.rewards[now : len(trial) - 4 * trial.terminated])
+            if paid.size and (rates := paid / np.arange(3, paid.size + 3)).max() > best[0]:
+                best = rates.max(), plan[: int(rates.argmax()) + 1]
+        habit = best[1]
+        subject.go_to(mark)
+        episode = subject.follow(habit)
+    steps = len(episode) - episode.terminated
+    paying = [step for step in range(steps) if episode.rewards[step] > 0]
+    if (
+        episode.broken
+        or min(sum(part) for part in np.array_split(episode.rewards[:steps], 3)) <= 0
+        or len(paying) < 6
+    ):
+        return None
+    places = (np.array(episode.observations)[paying] / grid.span)[:, grid.returnable]
+    near = np.abs(places[:, None] - places[None]).max(axis=2) < 0.12
+    visits = np.array(paying)[near[near.sum(axis=1).argmax()]]
+    late = sum(episode.rewards[steps // 2 : steps])
+    if len(visits) < 4 or late < 0.25 * sum(episode.rewards[:steps]):
+        return None
+    start, period = int(visits[-3]), int(visits[-2] - visits[-3])
+    return Loop(episode, start, period, sum(episode.rewards[start : start + period]), exact=False)
+
+
 def _income(episode: Episode, start: int, period: int, until: float = 1.0) -> float:
     """The pay of one round, averaged over the later half of the rounds up to the share `until`."""
-    rounds = int((len(episode) - start) // period * until)
+    rounds = int((len(episode) - episode.terminated - start) // period * until)
     if rounds < 2 - (until < 1):
         return 0.0
     paid = episode.rewards[start + rounds // 2 * period : start + rounds * period]
@@ -84,7 +122,7 @@ def _recurrences(episodes: list[Episode], grid: Grid) -> Iterator[Proposal]:
     found = []
     for episode in episodes:
         steps = min(len(episode) - episode.terminated, 150)
-        places = (np.array(episode.observations[: steps + 1]) / grid.span)[:, grid.steered]
+        places = (np.array(episode.observations[: steps + 1]) / grid.span)[:, grid.returnable]
         paid = np.concatenate([[0.0], np.cumsum(episode.rewards[:steps])])
         for period in range(1, min(LONGEST_CYCLE, steps) + 1):
             distance = np.abs(places[period:] - places[:-period]).max(axis=1)

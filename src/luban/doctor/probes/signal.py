@@ -105,7 +105,9 @@ def _judge_constant(lab: Lab, subject: Subject, episodes: list[Episode], rewards
     if value <= 0 and not succeeded and np.ptp(rewards) == 0:
         conditional = any(statement.conditional for statement in lab.source.flow(REWARD))
         may_end = lab.is_luban or not lab.source.returns_literal(TERMINATED)
-        if (may_end and (not lengths or conditional or lab.is_luban)) or _pays_elsewhere(lab, subject, value):
+        if (
+            may_end and (not lengths or (conditional and lab.source.ends_in_several_ways()) or lab.is_luban)
+        ) or _pays_elsewhere(lab, subject, value):
             return False
     exactly = "is" if np.ptp(rewards) == 0 else f"stays within {np.ptp(rewards):.1g} of"
     text = (

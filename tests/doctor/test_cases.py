@@ -1,0 +1,43 @@
+"""One faulty env for each rule, and a sample of healthy ones. benchmarks/doctor.py runs every case in full."""
+
+import casebook
+import numpy as np
+import pytest
+
+import luban
+from luban.adapters.targets import load_target
+from luban.doctor.catalogue import RULES
+
+CASES = {case.name: case for name in casebook.set_names() for case in casebook.load(name)}
+FAULTY = [case.name for case in casebook.load("first") if case.rule]
+ADDED = ["lift-total", "kiln-ez", "bakery-nomove", "golf-gimme"]
+
+
+@pytest.mark.parametrize("name", FAULTY + ADDED)
+def test_the_fault_is_found_and_its_culprit_named(name, tmp_path):
+    case = CASES[name]
+    report = luban.check(case.write(tmp_path), ignore=casebook.all_but(case.rule))
+    assert case.named(report), report
+    assert all(finding.line for finding in case.found(report))
+
+
+@pytest.mark.parametrize("name", ["ferry_b", "parcel_a", "sub-relative"])
+def test_a_healthy_env_is_left_alone(name, tmp_path):
+    report = luban.assert_healthy(CASES[name].write(tmp_path))
+    assert {skip.rule for skip in report.skipped} == {"action-mask", "vector-autoreset", "render-broken"}
+    assert len(report.passed) + len(report.skipped) == len(RULES)
+
+
+def test_a_finding_reproduces_and_every_run_is_the_same(tmp_path):
+    target = CASES["junction_b"].write(tmp_path)
+    first, second = (luban.check(target) for _ in range(2))
+    assert (first.findings, first.steps) == (second.findings, second.steps)
+    (finding,) = first.problems
+    env = load_target(target).make()
+    env.reset(seed=finding.seed)
+    largest = [np.max(env.step(action)[0]) for action in finding.actions]
+    assert largest[-1] > 1 >= max(largest[:-1])
+
+
+def test_every_label_is_a_rule():
+    assert {rule for case in CASES.values() for rule in (case.rule, *case.also_ok) if rule} <= set(RULES)

@@ -133,8 +133,9 @@ def aim(args):
 
 def solve(args):
     title = (
-        f"Defaults on Gymnasium's envs, mean return over {args.episodes:,} episodes. Luban's time is the whole warm "
-        f"process. SB3's leaves out its evaluations, and it is stopped at {args.stop_at:g} times Luban's."
+        f"Defaults on Gymnasium's envs, mean return over {args.episodes:,} episodes. "
+        "Luban's time is the whole warm process. SB3's leaves out its evaluations, "
+        f"and it is stopped at {args.stop_at:g} times Luban's."
     )
     table(title, "Env", "Goal", "Luban's return", "Luban, seconds", "SB3, seconds", "Luban is")
     for env in args.envs:

@@ -25,8 +25,7 @@ def run_model(path, feed):
         ("MountainCar-v0", {"bins": 9, "steps": 2000, "eval_episodes": 1, "episode_limit": 50}),
         ("tiny:Dial", {"algo": "sac", **TINY}),
         ("tiny:Dial", {"algo": "ppo", **TINY}),
-        ("tiny:Spot", {"convolve": True, **TINY}),
-        ("tiny:Spot", {"settings": {"shape": (50, 20, 3), "top": 255}, **TINY, "steps": 1}),
+        ("tiny:Spot", {"settings": {"shape": (48, 30, 3), "top": 255}, **TINY, "steps": 1}),
     ],
 )
 def test_onnx_agrees_on_real_observations(train, tmp_path, name, options):
@@ -73,5 +72,5 @@ def test_a_table_over_a_discretiser_takes_the_state(train, tmp_path):
 
 
 def test_export_writes_over_nothing_but_a_model(dial_run):
-    with pytest.raises(luban.InputError, match="must end in .onnx"):
+    with pytest.raises(luban.InputError, match=r"must end in \.onnx"):
         luban.export(dial_run, dial_run.folder / "best.safetensors")

@@ -69,7 +69,7 @@ def test_no_two_streams_share_a_seed():
 
 def test_a_run_is_never_overwritten(train, copy, tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in copy.iterdir()}
-    with pytest.raises(luban.InputError, match="never overwritten.*--resume"):
+    with pytest.raises(luban.InputError, match=r"never overwritten.*--resume"):
         train("tiny:Match", out=copy)
     assert before == {path: path.read_bytes() for path in copy.iterdir()}
     monkeypatch.chdir(tmp_path)
@@ -140,7 +140,7 @@ def test_init_starts_from_the_trained_policy(dial_run, tmp_path):
     ("settings", "options", "cause"),
     [
         ({"broken_after": 100}, {}, "nan as its reward in copy"),
-        ({"scale": 1e25}, {"normalise": False}, "rewards as large as"),
+        ({"scale": 1e25}, {"normalise": False}, "rewards that add up to"),
         ({}, {"learning_rate": 1e9, "target_kl": 0}, "learning rate that is too high"),
     ],
 )

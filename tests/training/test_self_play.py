@@ -26,7 +26,7 @@ def test_self_play_finds_the_winning_strategy_without_meeting_it(nim, capsys, cl
 
 def test_another_run_can_be_the_opponent(nim):
     assert [seat["win_rate"] for seat in luban.evaluate(nim, 20, opponent=nim).seats] == [1, 0]
-    with pytest.raises(luban.InputError, match="neither a bot nor a run. Did you mean 'perfect'"):
+    with pytest.raises(luban.InputError, match=r"neither a bot nor a run\. Did you mean 'perfect'"):
         luban.evaluate(nim, opponent="perfet")
 
 

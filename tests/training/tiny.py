@@ -36,7 +36,7 @@ class Corridor(gym.Env):
 
 
 class Match(gym.Env):
-    """One step: repeat the number that is shown. With a mask that number is illegal, and the next pays half."""
+    """One step: repeat the number that is shown. With a mask it is illegal, and the next pays half."""
 
     def __init__(self, size=3, masked=None, start=0):
         self.size, self.masked, self.start = size, masked, start

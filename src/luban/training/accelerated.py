@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from platformdirs import user_cache_dir
 
 from luban.training.blueprint import Blueprint
 from luban.training.features import Normaliser
-from luban.training.networks import Backend, Weights
+from luban.training.heads import Action
+from luban.training.networks import Backend, Weights, forward
 from luban.training.options import Options
-from luban.training.policy import Policy
+from luban.training.policy import Policy, decide
+from luban.training.spaces import Arrays
 
 
 @jax.custom_vjp
@@ -41,6 +44,27 @@ def configure_jax() -> None:
         folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class CompiledPolicy(Policy):
+    """The same policy run by JAX, which pays once it has many heads and is asked many times."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy.blueprint, policy.weights, policy.scales)
+        self._on_device, self._program = jax.device_put((self.weights, self.scales)), _program(self.blueprint)
+
+    def _choose(self, obs: Arrays, mask: Any, noise: Action | None) -> tuple[Action, Any]:
+        action, memory = self._program(*self._on_device, obs, mask, self.memory, noise)
+        return jax.tree.map(np.array, (action, memory))
+
+
+@lru_cache(maxsize=4)
+def _program(blueprint: Blueprint) -> Any:
+    def choose(weights: Weights, scales: Weights, obs: Arrays, mask: Any, memory: Any, noise: Any) -> Any:
+        outputs, memory = forward(JAX, blueprint, weights, scales, obs, memory)
+        return decide(JAX, blueprint, weights, outputs, mask, noise), memory
+
+    return jax.jit(choose)
 
 
 class Optimiser:

@@ -34,7 +34,7 @@ class Arena:
 
     acting: np.ndarray | None = None  # in a game played in turns, the rows whose action will be read
     in_turns = rows_differ = False
-    largest_reward = 0.0
+
     first_cuts: np.ndarray | None
     finished: list[Episodes]
 
@@ -67,7 +67,7 @@ class Arena:
         if not self.trusted:
             self._require_finite(reward)
         self.returns += reward
-        self.largest_reward = max(self.largest_reward, reward.max(), -reward.min())
+
         over = ended = terminated | truncated
         if self.limit is not None:
             over = ended = ended | (self.lengths >= self.limit)

@@ -158,7 +158,9 @@ def _affordable_steps(traits: Traits, options: Options) -> int:
     if options.algo == "ppo":
         passes = (2 - options.shared) * (1 + 3 * options.epochs)
     else:
-        passes = round(options.replay_ratio * (5 if options.algo == "dqn" else 16))
+        passes = round(
+            options.replay_ratio * (10 if options.algo == "dqn" else 32)
+        )  # small batches cost double
     steps = min(MULTIPLICATIONS_IN_A_RUN / (row * passes), 30e6 if traits.compiled else 1e6)
     return int(float(f"{max(steps, 50_000):.1g}" if steps < 1e5 else f"{steps:.2g}"))
 

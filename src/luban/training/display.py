@@ -1,6 +1,5 @@
 """What a person sees of a run: what was chosen, live progress, and the result."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +102,7 @@ class Display:
         )
         self.task = self.bar.add_task("starting", total=1.0)
         self.first: Update | None = None
-        self.shown = -math.inf
+        self.shown = 0.0
 
     def __enter__(self) -> None:
         if not self.bar.disable:
@@ -131,7 +130,9 @@ class Display:
     def show(self, update: Update) -> None:
         first = self.first = self.first or update
         wait = SECONDS_BETWEEN_LINES if self.bar.disable else 0.1
-        if self.quiet or update is first or update.seconds - self.shown < wait:
+        if update is first:  # it took the compile time, so speeds are measured from here
+            self.shown = update.seconds - wait + min(wait, 1)
+        if self.quiet or update is first or (update.seconds - self.shown < wait and update.progress < 1):
             return
         self.shown, metrics, seconds = update.seconds, update.metrics, update.seconds - first.seconds
         parts = [f"{brief(update.steps)} steps"]

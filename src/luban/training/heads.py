@@ -1,6 +1,5 @@
 """From a network's outputs to legal actions. Arrays here are [outputs, rows]."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +22,14 @@ def legal_scores(xp: Any, interface: Interface, outputs: Any, mask: Any) -> Any:
     return scores if mask is None else xp.where(mask.T.astype(bool), scores, ILLEGAL)
 
 
-def head_scores(xp: Any, interface: Interface, head: Head, scores: Any, choices: Any) -> Any:
-    """One head's scores, given the `choices` of the discrete heads before it."""
-    table = scores[head.mask_start : head.mask_start + math.prod(head.mask_shape)]
+def by_head(xp: Any, interface: Interface, scores: Any) -> Any:
+    """The scores of each discrete head. One split has a far cheaper gradient than a slice for each."""
+    starts = [head.mask_start for head in interface.choosers[1:]]
+    return xp.split(scores, starts) if starts else [scores]
+
+
+def head_scores(xp: Any, interface: Interface, head: Head, table: Any, choices: Any) -> Any:
+    """The part of a head's scores that applies, given the `choices` of the discrete heads before it."""
     if head.given is None:
         return table
     earlier = choices[interface.choosers.index(interface.heads[head.given])]
@@ -40,8 +44,8 @@ def choose(xp: Any, interface: Interface, scores: Any, uniform: Any = None) -> A
     gumbel = None if uniform is None else -xp.log(-xp.log(xp.maximum(uniform, 1e-20)))
     choices: list[Any] = []
     start = 0
-    for head in interface.choosers:
-        row = head_scores(xp, interface, head, scores, choices)
+    for head, table in zip(interface.choosers, by_head(xp, interface, scores), strict=True):
+        row = head_scores(xp, interface, head, table, choices)
         choices.append((row if gumbel is None else row + gumbel[start : start + head.size]).argmax(0))
         start += head.size
     return xp.stack(choices)

@@ -17,7 +17,7 @@ from luban.training.worlds import World, declared_limit
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
 MOST_CONFIRMING_EPISODES = 2048
 LEAST_BEFORE_SETTLING = 0.08  # of the budget
-SETTLED_GAIN = 0.01  # of all that has been gained
+SETTLED_GAIN = 0.01  # in a doubling of the steps, as a share of all that has been gained
 
 
 @dataclass
@@ -50,23 +50,27 @@ class Judge:
                 128 if compiled else min(options.num_envs, 16), self._seed(Use.VALIDATION)
             )
         self.longest = declared_limit(world.target, self.arena.env) or 0
-        self.episodes = self.arena.rows if compiled or self.bots else max(self.arena.rows, 8)
+
+    @property
+    def episodes(self) -> int:
+        """In one check. Where they are short, more of them steady it."""
+        if self.bots or "random" not in self.findings.baselines:
+            return max(self.arena.rows, 0 if self.bots else 8)
+        length = max(self.findings.baselines["random"]["length_mean"], self.longest / 4)
+        affordable = min(512, 10_000 / length) if self.compiled else min(128, 1000 / length)
+        return max(self.arena.rows, 8, int(affordable))
 
     def measure_baselines(self) -> None:
         interface, rng = self.arena.interface, generator(self.options.seed, Use.EVALUATION)
-        players: dict[str, Player] = {
-            "random": RandomPlayer(interface, rng),
-            "do nothing": IdlePlayer(interface),
-        }
-        for name, player in players.items():
+        players: list[Player] = [RandomPlayer(interface, rng), IdlePlayer(interface)]
+        baselines = {}
+        for name, player in zip(("random", "do nothing"), players, strict=True):
             episodes = self._play(player, Use.EVALUATION, self.episodes)
-            if self._cost(episodes) < 1000 and not self.bots:  # short episodes are cheap and noisy
+            is_cheap = self._cost(episodes) < (5000 if self.compiled else 1000)
+            if is_cheap and not self.bots:
                 episodes = self._play(player, Use.EVALUATION, self.options.eval_episodes)
-            self.findings.baselines[name] = Evaluation.of(episodes).to_json()
-            if name == "random":  # where episodes are short, more of them steady each check
-                length = max(episodes["length"].mean(), self.longest / 4)
-                affordable = min(512, 10_000 / length) if self.compiled else min(128, 1000 / length)
-                self.episodes = max(self.episodes, int(affordable))
+            baselines[name] = Evaluation.of(episodes).to_json()
+        self.findings.baselines = baselines
 
     def check(self, policy: Policy, steps: int) -> tuple[bool, dict[str, float]]:
         """Whether this policy is the one to keep, and what was measured."""
@@ -103,16 +107,19 @@ class Judge:
         return is_best, report
 
     def has_settled(self, steps: int) -> bool:
-        """Whether the policy has left the baselines behind, and then gained nothing in half of the run."""
-        checks = self.findings.checks
-        early = [check["score"] for check in checks if check["steps"] <= steps / 2]
-        unsolved = self.threshold is not None and self.findings.solved_steps is None
+        """Whether the policy has left the baselines behind, and twice the steps would add almost nothing."""
+        findings = self.findings
+        recent = [(np.log2(c["steps"]), c["score"]) for c in findings.checks if c["steps"] >= 0.4 * steps]
+        unsolved = self.threshold is not None and findings.solved_steps is None
         too_soon = self.threshold is None and steps < LEAST_BEFORE_SETTLING * self.options.steps
-        if self.bots or unsolved or too_soon or not early or len(checks) - len(early) < 3:
+        if self.bots or unsolved or too_soon or len(recent) < 5:
             return False
-        record = max(checks, key=lambda check: check["score"])
-        gain = record["score"] - max(baseline["return_mean"] for baseline in self.findings.baselines.values())
-        return bool(gain > 4 * record["error"] and record["score"] - max(early) <= SETTLED_GAIN * gain)
+        record = max(findings.checks, key=lambda check: check["score"])
+        gain = record["score"] - max(baseline["return_mean"] for baseline in findings.baselines.values())
+        doublings, scores = np.transpose(recent)
+        (slope, _), covariance = np.polyfit(doublings, scores, 1, cov=True)
+        is_steady = slope + np.sqrt(covariance[0, 0]) <= SETTLED_GAIN * gain
+        return bool(gain > 4 * record["error"] and is_steady and record["score"] - scores.mean() < gain / 10)
 
     def measure(self, policy: Policy) -> list[Evaluation]:
         """On fresh seeds: one result, or one against each bot."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from luban.training.accelerated import CompiledPolicy
 from luban.training.arena import Episodes
 from luban.training.blueprint import Blueprint
 from luban.training.games import GameArena, Rival
@@ -78,8 +79,7 @@ class League:
     def _seat(self, slot: int) -> None:
         rival = self.arena.rivals[slot]
         [name] = self._draw(list(self.pool), 1)
-        past = self.pool[name]
-        player = Policy(past.blueprint, past.weights, past.scales)
+        player = CompiledPolicy(self.pool[name])
         player.stochastic, player.rng = True, self.rng
         player.memory = getattr(rival.player, "memory", None)
         rival.player, self.playing[slot], self.games_left[slot] = player, name, len(rival.games)

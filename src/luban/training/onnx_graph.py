@@ -1,6 +1,7 @@
 """Stands in for NumPy and records what is done as ONNX nodes, so that export needs no network of its own."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,9 @@ class Graph:
 
     def concatenate(self, parts: Sequence[Symbol], axis: int) -> Symbol:
         return self.node("Concat", parts, np.concatenate([part.sample for part in parts], axis), axis=axis)
+
+    def split(self, x: Symbol, starts: Sequence[int]) -> list[Symbol]:
+        return [x[start:stop] for start, stop in pairwise([0, *starts, None])]
 
     def stack(self, parts: Sequence[Symbol]) -> Symbol:
         return self.concatenate([part.reshape(1, -1) for part in parts], 0)

@@ -85,11 +85,15 @@ class Policy:
             raise InputError(
                 f"the policy remembers {len(self.memory)} copies, not {rows}; call reset() first"
             )
-        outputs, memory = self.outputs(NUMPY, obs, self.memory)
+        noise = draw_noise(self.interface, self.rng, rows) if self.stochastic else None
+        action, memory = self._choose(obs, mask, noise)
         if memory is not None:
             self.memory = memory if acting is None else np.where(acting[:, None], memory, self.memory)
-        noise = draw_noise(self.interface, self.rng, rows) if self.stochastic else None
-        return decide(NUMPY, self.blueprint, self.weights, outputs, mask, noise)
+        return action
+
+    def _choose(self, obs: Arrays, mask: Any, noise: Action | None) -> tuple[Action, Any]:
+        outputs, memory = self.outputs(NUMPY, obs, self.memory)
+        return decide(NUMPY, self.blueprint, self.weights, outputs, mask, noise), memory
 
     def outputs(self, backend: Backend, obs: Arrays, memory: Any = None) -> tuple[Any, Any]:
         """Logits, control means or action values as [outputs, rows], and the new memory."""

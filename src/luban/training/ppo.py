@@ -129,9 +129,7 @@ class PPO(NetworkLearner):
         count = min(max(1, size // options.minibatch), items)
         orders = [self.rng.permutation(items)[: items // count * count] for _ in range(options.epochs)]
         minibatches = np.array(orders, np.int32).reshape(options.epochs * count, -1)
-        if not options.shared:  # the next rollout fills the buffers while the critic is still reading
-            samples = jax.tree.map(np.copy, samples)
-        data = jax.device_put((samples, minibatches))
+        data = samples, minibatches
         brake, boost, _ = np.asarray(state["steering"])
         bonus = np.array([options.entropy * boost * pace, options.control_entropy * pace], "f")
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.training.blueprint import Interface
-from luban.training.heads import Action, head_scores, legal_scores
+from luban.training.heads import Action, by_head, head_scores, legal_scores
 from luban.training.networks import Weights
 
 DUAL_CLIP = 3.0  # bounds the loss of a bad action that has become far more likely
@@ -44,11 +44,11 @@ def advantages(
 
 
 def likelihood(interface: Interface, weights: Weights, outputs: Any, mask: Any, action: Action) -> Any:
-    """The log probability of each row's action, and the entropies of its choices and of its controls.
+    """The log probability of each row's action, and the entropies of its choices and its controls.
 
     Only the heads that the first choice uses count.
     """
-    scores = legal_scores(jnp, interface, outputs, mask)
+    tables = by_head(jnp, interface, legal_scores(jnp, interface, outputs, mask))
     log_probability = choice_entropy = control_entropy = jnp.zeros(outputs.shape[1])
     chooser = control = 0
     for index, head in enumerate(interface.heads):
@@ -56,7 +56,9 @@ def likelihood(interface: Interface, weights: Weights, outputs: Any, mask: Any, 
         if interface.uses is not None:
             used = jnp.asarray(np.array(interface.uses, np.float32)[:, index])[action.choices[0]]
         if head.discrete:
-            logs = jax.nn.log_softmax(head_scores(jnp, interface, head, scores, action.choices), axis=0)
+            logs = jax.nn.log_softmax(
+                head_scores(jnp, interface, head, tables[chooser], action.choices), axis=0
+            )
             chosen = np.arange(head.size)[:, None] == action.choices[chooser]
             log_probability += used * jnp.where(chosen, logs, 0).sum(0)
             choice_entropy -= used * (jnp.exp(logs) * logs).sum(0)

@@ -13,7 +13,7 @@ from luban.training.heads import Action, draw_noise
 from luban.training.networks import Weights, forward, remember, trunk
 from luban.training.policy import decide
 from luban.training.ppo_loss import Samples, likelihood, value_of
-from luban.training.spaces import Arrays, storage_for, take
+from luban.training.spaces import Arrays, aligned_zeros, storage_for, take
 
 
 class Rollout:
@@ -24,7 +24,7 @@ class Rollout:
         interface, rows = self.interface, arena.rows
 
         def buffer(width: int, dtype: type) -> Any:
-            return np.zeros((steps, rows, width), dtype) if width else None
+            return aligned_zeros((steps, rows, width), dtype) if width else None
 
         self.samples = Samples(
             storage_for(interface.observations, steps, rows),
@@ -37,6 +37,10 @@ class Rollout:
             acting=np.zeros((steps, rows), bool) if arena.in_turns else None,
             ended=np.zeros((steps, rows), bool),
         )
+        # A separate critic is still reading one set of buffers while the other is filled.
+        self.spare = self.samples
+        if not blueprint.shared:
+            self.spare = jax.tree.map(lambda array: aligned_zeros(array.shape, array.dtype), self.samples)
         self.rewards, self.values = np.zeros((steps, rows), "f"), np.zeros((steps + 1, rows), "f")
         # Each network's memory now, and the critic's after each step, before any reset.
         empty = np.zeros((rows, blueprint.memory), "f") if blueprint.memory else None
@@ -46,6 +50,7 @@ class Rollout:
         self._act, self._estimate = jax.jit(self._decide), jax.jit(self._appraise)
 
     def collect(self, actor: Weights, scales: Weights) -> None:
+        self.samples, self.spare = self.spare, self.samples
         arena, samples, memory = self.arena, self.samples, self.memory["actor"]
         self.cuts = []
         for time in range(len(self.rewards)):

@@ -13,7 +13,6 @@ from luban.training import runs
 from luban.training.arena import Arena, NotFiniteError
 from luban.training.budget import Budget
 from luban.training.judge import Findings, Judge
-from luban.training.league import League
 from luban.training.metrics import Averages, MetricsLog
 from luban.training.networks import Weights
 from luban.training.plan import Plan
@@ -63,7 +62,11 @@ class Session:
         # A resumed run must not replay the episodes that it began with.
         seed = env_seed(self.options.seed, Use.TRAINING, self.budget.steps)
         self.rng = generator(self.options.seed, Use.TRAINING, self.budget.steps)
-        self.league = League(world, self.options, seed, self.rng) if plan.self_play else None
+        self.league = None
+        if plan.self_play:
+            from luban.training.league import League
+
+            self.league = League(world, self.options, seed, self.rng)
         self.arena: Arena = self.league.arena if self.league else world.solo(self.options.num_envs, seed)
         self.env = getattr(self.arena.env, "unwrapped", self.arena.env)
         self.judge = Judge(world, self.options, plan.compiled, plan.self_play, findings)
@@ -102,7 +105,7 @@ class Session:
     def run(self, callbacks: list[Callback], may_settle: bool) -> None:
         options, budget, findings = self.options, self.budget, self.judge.findings
         started = time.perf_counter() - budget.seconds
-        if "do nothing" not in findings.baselines:
+        if not findings.baselines:
             self.judge.measure_baselines()
         if self.check_first:
             self.judge.check(self.learner.policy(), budget.steps)
@@ -201,9 +204,12 @@ class Session:
     def _diagnosis(self, what: str) -> str:
         options = self.options
         largest = max(float(np.abs(part).max()) for part in self.arena.obs)
-        reward = self.arena.largest_reward
+        returns = np.r_[
+            self.arena.returns, self.arena.drain().get("return", []), self.latest.get("return", 0)
+        ]
+        reward = np.abs(returns).max()
         if reward > (1e15 if options.normalise else 1e4):
-            cause = f"rewards as large as {reward:.3g}. Scale them to about 1"
+            cause = f"rewards that add up to {reward:.3g}. Scale them to about 1"
         elif largest > (1e15 if self.plan.blueprint.normalise else 1e4):
             cause = f"observations as large as {largest:.3g}. Scale them to about 1, or normalise them"
         else:

@@ -155,7 +155,8 @@ def main():
     if options.published:
         return published(options)
     print(
-        "| Set | Checker | Faults found | False alarms | Culprit named | Unrelated warnings | Seconds, median / most |"
+        "| Set | Checker | Faults found | False alarms | Culprit named "
+        "| Unrelated warnings | Seconds, median / most |"
     )
     print("|---|---|---|---|---|---|---|")
     for name in options.sets:

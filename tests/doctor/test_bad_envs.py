@@ -43,7 +43,8 @@ def test_a_death_in_render_does_not_hide_later_faults(toy):
 
 def test_an_env_that_eats_memory_is_stopped(toy):
     target = toy(
-        "def hook(self):\n    kept = []\n    while len(kept) < 150: kept.append(np.ones(10**6))\n    time.sleep(9)"
+        "def hook(self):\n    kept = []\n    while len(kept) < 150: "
+        "kept.append(np.ones(10**6))\n    time.sleep(9)"
     )
     finding = only(luban.check(target, memory_gb=0.4))
     assert finding.rule == "memory-growth"

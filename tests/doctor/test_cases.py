@@ -1,4 +1,4 @@
-"""One faulty env for each rule, and a sample of healthy ones. benchmarks/doctor.py runs every case in full."""
+"""One faulty env for each rule, and some healthy ones. benchmarks/doctor.py runs every case in full."""
 
 import casebook
 import numpy as np

@@ -36,7 +36,8 @@ def check(
 
     `target` is anything that `luban check` takes, a class, a function that returns an env, or an instance.
     `budget` bounds the seconds spent on a slow env; what does not fit is listed as skipped. `memory_gb` is
-    where the env is stopped: by default half of the machine's memory, and at most 8. `seed` picks other episodes.
+    where the env is stopped: by default half of the machine's memory, and at most 8.
+    `seed` picks other episodes.
     """
     ignored = frozenset(find_rule(name).name for name in ([ignore] if isinstance(ignore, str) else ignore))
     memory_gb = min(8.0, psutil.virtual_memory().total / 2e9) if memory_gb is None else memory_gb
@@ -45,7 +46,7 @@ def check(
             raise InputError(f"the {name} must be a positive number, not {value!r}")
     if not 0 <= seed < 20_000:
         raise InputError(f"the seed must be from 0 to 19,999, not {seed!r}")
-    portable, name = _portable(os.fspath(target) if isinstance(target, Path) else target)
+    portable, title = _portable(os.fspath(target) if isinstance(target, Path) else target)
     try:
         packed = cloudpickle.dumps((portable, dict(settings or {}), action_space))
     except Exception as error:
@@ -55,7 +56,7 @@ def check(
     patience = min(max(budget / 3, 2.0), 600.0)
     job = Job(packed, sys.path, _unimportable(target), budget, patience, seed, ignored)
     report = supervise(job, memory_gb * 1e9, progress)
-    report.target = name or report.target
+    report.target = title or report.target
     return report
 
 

@@ -27,11 +27,7 @@ class Rule:
 
 
 RULES = {
-    name: Rule(
-        name,
-        group,
-        **{key: value.strip() if isinstance(value, str) else value for key, value in text.items()},
-    )
+    name: Rule(name, group, **text)
     for group, rules in tomllib.loads(files(__package__).joinpath("rules.toml").read_text("utf-8")).items()
     for name, text in rules.items()
 }
@@ -51,7 +47,10 @@ def explain(rule: str) -> str:
 def reference() -> str:
     """The text of docs/rules.md."""
     parts = [
-        "# The doctor's rules\n\n`luban explain RULE` prints any one of these, and `luban explain` this page.\n"
+        (
+            "# The doctor's rules\n\n`luban explain RULE` prints any "
+            "one of these, and `luban explain` this page.\n"
+        )
     ]
     for group, rules in groupby(RULES.values(), lambda rule: rule.group):
         parts += [f"## {group}\n", *(rule.markdown(3) for rule in rules)]

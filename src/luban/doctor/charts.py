@@ -19,7 +19,7 @@ def chart_data(lab: Lab) -> dict[str, Any]:
     if not episodes:
         return {}
     _, rewards, observations = stats.transitions(episodes)
-    shown = np.flatnonzero(np.isin(lab.features.kinds, ["number", "category"]))
+    shown = np.flatnonzero(np.isin(lab.features.kinds, ["number", "category"])).tolist()
     flagged = {sighting.feature for sighting in lab.sightings.values() if sighting.severity != "note"}
     shown = sorted(sorted(shown, key=lambda feature: feature not in flagged)[:MOST_FEATURES])
     limits = lab.features.limits()

@@ -61,6 +61,10 @@ def examine(lab: Lab) -> Report:
     intake(lab)
     end = time.monotonic() + lab.job.seconds
     needed = {probe for rule in RULES.values() if rule.name not in lab.job.ignore for probe in rule.probes}
+    if needed & {"anatomy", "search", "influence"}:  # these learn how to repeat and copy an episode
+        needed |= {"leaks", "sharing", "resources", "copying"}
+    if needed & {"leaks", "sharing", "copying", "rendering"}:
+        needed.add("seeding")
     plan = [name for name in RUNNERS if name in needed | {"explore"}]
     stopped: dict[str, str] = {}
     for position, name in enumerate(plan):
@@ -90,7 +94,10 @@ def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, s
         where = f"{Path(frame.filename).name}:{frame.lineno}"
         stopped[name] = f"{PROBES[name][0]} failed with {type(error).__name__}: {error!s:.200} ({where})"
         if lab.journal.call == "constructor":
-            text = f"a second instance cannot be built in the same process: {type(error).__name__}: {error!s:.200}"
+            text = (
+                "a second instance cannot be built in the same process: "
+                f"{type(error).__name__}: {error!s:.200}"
+            )
             lab.sight("shared-state", "constructor", text, place=lab.source.raised_at(error))
 
 

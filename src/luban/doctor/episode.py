@@ -71,7 +71,7 @@ class Episode:
         count = min(len(self.observations), len(other.observations))
         if count == 0:
             return None if self.broken == other.broken else 0
-        same = _close(self.observations[:count], other.observations[:count]).all(axis=1)
+        same = np.asarray(_close(self.observations[:count], other.observations[:count]).all(axis=1))
         same[1:] &= _close(self.rewards[: count - 1], other.rewards[: count - 1])
         if not same.all():
             return int(same.argmin())

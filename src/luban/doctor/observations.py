@@ -92,8 +92,8 @@ class Part:
         return array.astype(space.dtype) if space.dtype.kind == "f" else array
 
     def _complain_of_range(self, value: np.ndarray, inside: np.ndarray, complain: Complain) -> None:
-        for position in np.flatnonzero(~inside)[: 1 if self.is_image else 8]:
-            number, name = float(value.flat[position]), self.element(position)
+        for position in np.flatnonzero(~inside)[: 1 if self.is_image else 8].tolist():
+            number, name = float(value.flat[position]), self.element(int(position))
             feature = None if self.digested else self.start + int(position)
             culprit = self.name if self.is_image else name
             if np.isfinite(number):
@@ -112,7 +112,7 @@ class Features:
         kinds: list[str] = []
         for key, leaf in leaves(space):
             part = Part(key, leaf, len(self.names))
-            names = [part.element(position) for position in part.kept]
+            names = [part.element(position) for position in part.kept.tolist()]
             given = given_names.get(key[0]) if isinstance(given_names, dict) and key else given_names
             if isinstance(given, list) and len(given) == len(names):
                 names = [f"{name} ({word})" for name, word in zip(names, given, strict=True)]

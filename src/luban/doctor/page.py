@@ -11,16 +11,18 @@ from luban.doctor.terminal import harmless, location, recipe, skips
 STYLE = """
 :root { color-scheme: light dark; --ink: #1c2430; --faint: #5d6978; --line: #d9dee5; --card: #f5f7fa;
   --error: #c0322b; --warning: #a86400; --note: #2a6fb0; --good: #26794a; }
-@media (prefers-color-scheme: dark) { :root { --ink: #e3e8ef; --faint: #9aa6b5; --line: #39424e; --card: #1d232b;
+@media (prefers-color-scheme: dark) {
+  :root { --ink: #e3e8ef; --faint: #9aa6b5; --line: #39424e; --card: #1d232b;
   --error: #ff8178; --warning: #f0b24d; --note: #74b3f0; --good: #6fcf97; } }
-body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); max-width: 900px; margin: 2em auto; padding: 0 1em;
-  overflow-wrap: anywhere; }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); max-width: 900px; margin: 2em auto;
+  padding: 0 1em; overflow-wrap: anywhere; }
 h1 { font-size: 1.5em; margin-bottom: 0; } h2 { font-size: 1.15em; margin: 1.8em 0 .3em; }
 p { margin: .4em 0; } small, .faint { color: var(--faint); }
 .error { --tone: var(--error); } .warning { --tone: var(--warning); } .note { --tone: var(--note); }
 .good { --tone: var(--good); } b.tone { color: var(--tone); }
 article { border-left: 4px solid var(--tone); background: var(--card); padding: .6em 1em; margin: .8em 0; }
-code, pre { font: 13px ui-monospace, monospace; } pre { white-space: pre-wrap; max-height: 18em; overflow: auto; }
+code, pre { font: 13px ui-monospace, monospace; }
+pre { white-space: pre-wrap; max-height: 18em; overflow: auto; }
 summary { cursor: pointer; color: var(--faint); }
 svg { width: 100%; height: auto; font-size: 12px; fill: var(--ink); }
 svg .mark { fill: var(--tone); stroke: var(--tone); } svg .rule { stroke: var(--line); fill: var(--line); }
@@ -89,7 +91,9 @@ def page(report: Report) -> str:
     if report.output:
         parts.append(f"<h2>The end of what the env printed</h2><pre>{_text(report.output)}</pre>")
     return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta '
+        'name="viewport" content="width=device-width">'
+        '<meta http-equiv="Content-Security-Policy" content="default-src '
+        "'none'; style-src 'unsafe-inline'\">"
         f"<title>luban check: {title}</title><style>{STYLE}</style><body>{''.join(parts)}</body></html>"
     )

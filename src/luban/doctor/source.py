@@ -16,8 +16,8 @@ from types import FrameType
 from typing import Any
 
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]), "<")
-FRAMEWORK = ("builtins", "typing", "abc", "gymnasium.core", "gymnasium.wrappers", "gymnasium.utils", "gym.core",
-             "gymnasium.vector", "luban.model", "luban.adapters")  # fmt: skip
+FRAMEWORK = ("builtins", "typing", "abc", "gymnasium.core", "gymnasium.wrappers", "gymnasium.utils",
+             "gym.core", "gymnasium.vector", "luban.model", "luban.adapters")  # fmt: skip
 OBSERVATION, REWARD, TERMINATED, TRUNCATED, INFO = range(5)
 
 

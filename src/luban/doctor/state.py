@@ -144,7 +144,7 @@ def assign(named: dict[str, Any], path: Path, value: Any) -> bool:
 def numbers(value: Any) -> list[float]:
     """A value as numbers: text by its checksum, a set or table by its size and sum."""
     if isinstance(value, int | float | np.number | np.bool_):
-        return [float(value.real)] if abs(value) < 1e300 else [0.0]
+        return [float(value.real) if -1e300 < value.real < 1e300 else 0.0]
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return value.ravel().tolist()
     if isinstance(value, list | tuple | deque):

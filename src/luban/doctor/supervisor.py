@@ -105,7 +105,10 @@ class Child:
                 next_census = now + 0.5
                 self._census()
             if (used := self._memory()) > self.memory_limit:
-                return f"takes the process to {used / 1e9:.1f} GB of memory, past the limit of {self.memory_limit / 1e9:.1f} GB"
+                return (
+                    f"takes the process to {used / 1e9:.1f} GB of memory, past "
+                    f"the limit of {self.memory_limit / 1e9:.1f} GB"
+                )
             if (self.folder / files.OUTPUT).stat().st_size > MOST_OUTPUT:
                 os.truncate(self.folder / files.OUTPUT, 0)
             if progress:

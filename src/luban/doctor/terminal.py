@@ -36,7 +36,10 @@ def recipe(finding: Finding, most: int = 6) -> str:
     runs = [(text if len(text) < 50 else f"{text[:45]}...", len(list(same))) for text, same in groupby(shown)]
     parts = [text if count == 1 else f"{text} x{count}" for text, count in runs[:most]]
     rest = ", ... (all are in --json)" if len(runs) > most else ""
-    return f"reset(seed={finding.seed}), then {len(actions)} step{'s' * (len(actions) > 1)}: {', '.join(parts)}{rest}"
+    return (
+        f"reset(seed={finding.seed}), then {len(actions)} "
+        f"step{'s' * (len(actions) > 1)}: {', '.join(parts)}{rest}"
+    )
 
 
 def skips(report: Report) -> dict[str, list[str]]:

@@ -11,13 +11,13 @@ from luban.doctor.charts import chart_data
 from luban.doctor.episode import Episode
 from luban.doctor.job import Death
 from luban.doctor.lab import Lab, Sighting
+from luban.doctor.probes.contest import GAMES
 from luban.doctor.probes.rendering import NO_SCREEN
 from luban.doctor.report import SEVERITIES, Finding, Report, Skip
 from luban.doctor.source import Place, names_in
 
 MOST_PER_RULE = 3
 MOST_NUMBERS = 50_000  # in the actions of one finding
-GAMES = ("idle-wins", "quitting-wins", "reward-loop")
 
 # A fault, and the rules that it tends to set off as well. Those are then reported as notes.
 EXPLAINS = {
@@ -34,6 +34,7 @@ EXPLAINS = {
     "action-scale": ("idle-wins", "reward-sparse", "reward-scale"),
     "starts-solved": ("idle-wins",),
 }
+EXPLAINS_FEATURE = {"obs-out-of-bounds": "non-finite", "obs-scale": "obs-out-of-bounds"}  # effect: cause
 
 
 def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
@@ -72,13 +73,12 @@ def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
 def _demoted(lab: Lab, sighting: Sighting) -> Sighting:
     labels = {sighting.rule, f"{sighting.rule}-{sighting.culprit}"}
     causes = [cause for cause, effects in EXPLAINS.items() if labels & set(effects) and lab.broke(cause)]
-    for other in lab.sightings.values():
-        if sighting.feature is not None and other.feature == sighting.feature:
-            if (other.rule, sighting.rule) in (
-                ("non-finite", "obs-out-of-bounds"),
-                ("obs-out-of-bounds", "obs-scale"),
-            ):
-                causes.append(other.rule)
+    if sighting.feature is not None and (cause := EXPLAINS_FEATURE.get(sighting.rule)):
+        causes += [
+            cause
+            for other in lab.sightings.values()
+            if (other.rule, other.feature) == (cause, sighting.feature)
+        ]
     if (
         sighting.rule == "seed-ignored"
         and ("legacy-api", "reset") in lab.sightings

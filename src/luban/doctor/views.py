@@ -12,8 +12,9 @@ def declared_mode(env: VectorEnv) -> AutoresetMode:
 
 
 def batch_of(env: VectorEnv, actions: list[Any]) -> Any:
-    space = env.single_action_space
-    return concatenate(space, actions, create_empty_array(space, env.num_envs))
+    space: Any = env.single_action_space
+    out: Any = create_empty_array(space, env.num_envs)
+    return concatenate(space, actions, out)
 
 
 def info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
         if not key.startswith("_") and (f"_{key}" not in infos or infos[f"_{key}"][index]):
             if isinstance(value, dict):
                 own[key] = info_of(value, index)
-            elif np.ndim(value) if not isinstance(value, list) else True:
+            elif isinstance(value, list) or np.ndim(value):
                 own[key] = value[index]
     return own
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from luban.doctor import stats
 from luban.doctor.lab import Lab
-from luban.doctor.probes.hidden import Inquiry, judge_hidden_clock, judge_history
+from luban.doctor.probes.hidden import Inquiry
+from luban.doctor.probes.markov import judge_hidden_clock, judge_history, judge_mixtures
 from luban.doctor.probes.tape import Tape
 from luban.doctor.source import OBSERVATION
 from luban.doctor.subject import Subject
@@ -32,7 +33,8 @@ def anatomy(lab: Lab) -> None:
                 _lags(lab, tape, inquiry, feature)
         judge_hidden_clock(lab, tape)
         if tape.columns:
-            inquiry.judge()
+            shown = inquiry.judge()
+            judge_mixtures(inquiry, shown)
         if not lab.broke("hidden-state") and not inquiry.explains_features:
             judge_history(lab, tape)
 
@@ -68,7 +70,7 @@ def _recomputed_differs(lab: Lab, tape: Tape) -> None:
         False
     )
     late = []
-    for feature in np.flatnonzero(unlike.sum(axis=0) >= 2):
+    for feature in np.flatnonzero(unlike.sum(axis=0) >= 2).tolist():
         rows = np.flatnonzero(unlike[:, feature])
         given, true = tape.features[rows, feature], tape.recomputed[rows, feature]
         # A change or an event is rightly cleared once it has been observed.
@@ -87,7 +89,8 @@ def _recomputed_differs(lab: Lab, tape: Tape) -> None:
         names = ", ".join(lab.describe(feature) for feature in late[:4])
         text = (
             f"{call} returns an out-of-date {names}: at step {tape.t[row]} it gives "
-            f"{tape.features[row, late[0]]:.6g}, while {tape.observer}() now gives {tape.recomputed[row, late[0]]:.6g}"
+            f"{tape.features[row, late[0]]:.6g}, while {tape.observer}() "
+            f"now gives {tape.recomputed[row, late[0]]:.6g}"
         )
         _stale(lab, tape, late[0], text, row, place=lab.source.call_of(tape.observer or "", call))
 

@@ -1,5 +1,6 @@
 """Searches one seed of an env for the best ways to finish, to fail and to last."""
 
+import itertools
 from typing import Literal
 
 import numpy as np
@@ -93,7 +94,7 @@ class Arena:
         return chosen + [draw(self.subject) for _ in range(count - len(chosen))]
 
     def greedy(self, rest: np.ndarray | None = None) -> None:
-        """Look a few steps ahead and take the best. With `rest`, each try is followed by a spell of that action."""
+        """Look a few steps ahead and take the best. A spell of `rest`, if given, follows each try."""
         subject, lab = self.subject, self.lab
         if not lab.freezer:
             return
@@ -131,9 +132,9 @@ class Arena:
             self._visits[cell] += 2
             subject.go_to(self._cells[cell])
             policy, episode = (
-                rng.choice([policies.uniform, policies.sticky, policies.extreme])(rng),
+                [*policies.MIXED.values()][rng.integers(3)](rng),
                 subject.episode,
-            )  # type: ignore[arg-type]
+            )
             for _ in range(burst):
                 if episode.over or len(episode) >= self.limit:
                     break
@@ -218,7 +219,7 @@ class Grid:
     def __init__(self, episodes: list[Episode], same_seed: list[Episode]) -> None:
         table = stats.transitions(episodes)[2]
         self.steered = np.zeros(table.shape[1], bool)
-        for one, other in zip(same_seed, same_seed[1:], strict=False):
+        for one, other in itertools.pairwise(same_seed):
             steps = min(len(one.observations), len(other.observations))
             if steps and one.seed == other.seed:
                 self.steered |= (

@@ -78,9 +78,8 @@ def _report_failure(
     if not any(
         fails({k: v for k, v in getattr(root, "__dict__", {}).items() if k != "env"})
         for root in roots.values()
-    ):
-        if not fails(subject.inner):  # only a stock wrapper stands in the way
-            return False
+    ) and not fails(subject.inner):  # only a stock wrapper stands in the way
+        return False
     failing = {
         path: value
         for path, value in state.walk(roots)
@@ -161,7 +160,10 @@ def _keeps_settings(lab: Lab, trial: Episode) -> None:
             text = (
                 f"a copy of the env built with {given or 'its defaults'} has another {', '.join(changed[:4])}"
             )
-            text += f", and plays the same seed differently: {copied.contrast(original, step, lab.features.names)}"
+            text += (
+                ", and plays the same seed differently: "
+                f"{copied.contrast(original, step, lab.features.names)}"
+            )
             place = lab.source.find(r"EzPickle\.__init__|def __(reduce|getstate|deepcopy)__")
             lab.sight("copy-differs", changed[0], text, place=place)
             return

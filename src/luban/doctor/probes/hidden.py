@@ -12,7 +12,6 @@ from luban.doctor.probes.tape import ANYWHERE, Tape
 from luban.doctor.source import OBSERVATION, names_in
 
 STEPS = 9000
-NUDGE = 0.003  # in deviations: small enough for the observation to be linear in it
 SLIGHT, CLEAR, GROSS = 1e-4, 0.2, 1.0  # effects, in deviations of the reward or of a feature's change
 
 
@@ -36,9 +35,9 @@ class Inquiry:
         self.lab, self.tape, self.follows = lab, tape, follows
         self.followed = {column for columns in follows.values() for column in columns}
         varying = np.ptp(tape.features, axis=0) > 0
-        self.explains_features = all(follows.get(feature) for feature in np.flatnonzero(varying))
+        self.explains_features = all(follows.get(feature) for feature in np.flatnonzero(varying).tolist())
         steps = np.diff(tape.features, axis=0)[~tape.is_last[:-1]]
-        self._feature_scale = np.maximum(steps.std(axis=0), 0.02 * tape.features.std(axis=0)) + 1e-9
+        self.feature_scale = np.maximum(steps.std(axis=0), 0.02 * tape.features.std(axis=0)) + 1e-9
         rewards = np.concatenate([episode.rewards for episode in tape.episodes])
         spread = np.subtract(*np.percentile(rewards, [90, 10])) / 2.5
         self._reward_scale = max(spread, 0.3 * rewards.std()) + 1e-12
@@ -71,13 +70,13 @@ class Inquiry:
                 donor = tape.donor(column, row)
                 tape.visit(row)
                 if donor is not None and tape.put(tape.columns[column], donor):
-                    self._measure(effect, row, tape.run_on(row), endings=not tape.is_clock[column])
+                    self.measure(effect, row, tape.run_on(row), endings=not tape.is_clock[column])
                 if effect.count(GROSS) >= 8:
                     break
             self._effects[column] = effect
         return self._effects[column]
 
-    def _measure(self, effect: Effect, row: int, actual: Episode, endings: bool = True) -> None:
+    def measure(self, effect: Effect, row: int, actual: Episode, endings: bool = True) -> None:
         expected, start = self.tape.expected(row), int(self.tape.t[row])
         end = min(len(actual), len(expected))
         if actual.broken or expected.broken or end <= start:
@@ -88,7 +87,7 @@ class Inquiry:
         shifts = np.subtract(
             actual.observations[start + 1 : end + 1], expected.observations[start + 1 : end + 1]
         )
-        shifts = np.nan_to_num(np.abs(shifts)) / self._feature_scale
+        shifts = np.nan_to_num(np.abs(shifts)) / self.feature_scale
         when = start + int(rewards.argmax())
         options = [
             (rewards.max(), f"the reward from {expected.rewards[when]:.3g} to {actual.rewards[when]:.3g}"),
@@ -152,7 +151,8 @@ class Inquiry:
         held = state.walk(self.tape.subject.roots())
         return any(state.length(value) > state.LARGEST for _, value in held)
 
-    def judge(self) -> None:
+    def judge(self) -> list[int]:
+        """Report the hidden columns, and give the ones that the observation reads."""
         lab, tape = self.lab, self.tape
         allowance = lab.allow(STEPS)
         shown: list[int] = []
@@ -179,10 +179,7 @@ class Inquiry:
                 lab.unchecked["hidden-state"] = "the env has more attributes than could be tried"
             elif self.matters(column) and not self._is_cache(column) and self._report(column):
                 hidden[path] = column
-        if not hidden and tape.observer_is_pure and not lab.features.opaque:
-            mixed = [c for c in shown if not tape.is_clock[c] and not self.is_known(c)]
-            self._blind_directions(mixed)
-            self._mirrors(mixed)
+        return shown
 
     def _is_cache(self, column: int) -> bool:
         """A value kept from the last step, such as the last distance, that the observation also implies."""
@@ -234,116 +231,3 @@ class Inquiry:
                 "hidden-state", name, text, episode, severity="warning" if grave else "note", place=place
             )
         return grave
-
-    def _blind_directions(self, shown: list[int]) -> None:
-        """Attributes that the observation mixes, as a distance does, may vary together unseen."""
-        tape = self.tape
-        smooth = [c for c in shown if not self.is_known(c) and np.unique(tape.values[:, c]).size > 15]
-        if not 2 <= len(smooth) <= 12:
-            return
-        nudges, effect = NUDGE * tape.values[:, smooth].std(axis=0), Effect()
-        sites = tape.sites[:8]
-        for row in sites:
-            slopes = np.array(
-                [self._view_shift(row, [c], [nudge]) for c, nudge in zip(smooth, nudges, strict=True)]
-            )
-            read = np.abs(slopes).max(axis=1) > 0
-            if not np.isfinite(slopes).all() or read.sum() < 2:
-                continue
-            directions, strengths, _ = np.linalg.svd(slopes[read])
-            columns = [column for column, is_read in zip(smooth, read, strict=True) if is_read]
-            found = Effect()
-            for direction in directions.T[int((strengths > 0.03 * strengths[0]).sum()) :]:
-                seen = np.abs(self._view_shift(row, columns, direction * nudges[read])).max()
-                trial = Effect()
-                self._measure(trial, row, tape.run_on(row))
-                if trial.sizes and trial.sizes[0] > max(10 * seen, NUDGE * CLEAR):
-                    found = trial
-            effect.sizes += found.sizes
-            effect.texts += found.texts
-            effect.rows += found.rows
-        if len(effect.sizes) >= 0.7 * len(sites):
-            self._report_mixture(smooth, effect, "can shift")
-
-    def _mirrors(self, mixed: list[int]) -> None:
-        """An observation that drops a sign, as `abs` and `cos` do."""
-        tape = self.tape
-        signed = [
-            c for c in mixed if min((tape.values[:, c] < 0).mean(), (tape.values[:, c] > 0).mean()) > 0.2
-        ]
-        groups = {(column,) for column in signed[:6]} | {tuple(signed)} if signed else set()
-        for group in sorted(groups):
-            effect = Effect()
-            for row in tape.sites[:8]:
-                if (
-                    np.abs(self._view_shift(row, list(group), -2 * tape.values[row, list(group)])).max()
-                    > 1e-3
-                ):
-                    break
-                self._measure(effect, row, tape.run_on(row))
-            else:
-                if effect.count(CLEAR) >= 4 and not self.lab.broke("hidden-state"):
-                    self._report_mixture(list(group), effect, "can change sign")
-
-    def _report_mixture(self, columns: list[int], effect: Effect, how: str) -> None:
-        tape, row = self.tape, effect.rows[0]
-        names = ", ".join(dict.fromkeys(state.name_of(tape.columns[column].path) for column in columns))
-        text = f"the observation tells only part of {names}, which {how} unseen, and that changes {effect.texts[0]}"
-        episode = tape.episodes[tape.episode[row]].start(tape.t[row] + 1)
-        self.lab.warn("hidden-state", names, text, episode, place=self.lab.source.method(tape.observer or ""))
-
-    def _view_shift(self, row: int, columns: list[int], shifts: "list[float] | np.ndarray") -> np.ndarray:
-        tape = self.tape
-        tape.visit(row)
-        before = tape.look()
-        for column, shift in zip(columns, shifts, strict=True):
-            tape.put(tape.columns[column], shift=float(shift))
-        return (tape.look() - before) / self._feature_scale
-
-
-def judge_hidden_clock(lab: Lab, tape: Tape) -> None:
-    """An ending that goes away when a counter is wound back, while the observation stays the same."""
-    subject = tape.subject
-    ended = sorted((e for e in lab.episodes if e.terminated and 2 < len(e) <= 3000), key=len)[-3:]
-    for column in np.flatnonzero(tape.is_clock)[:4]:
-        name, verdicts = tape.columns[column].name, []
-        for episode in ended:
-            subject.replay(episode.start(len(episode) - 1))
-            if not tape.put(tape.columns[column], int(np.argmax(tape.t == 1))):
-                break
-            actual = subject.follow(episode.actions[-1:])
-            if not actual.broken and not actual.terminated and len(actual) == len(episode):
-                verdicts.append((episode, np.allclose(actual.observations[-1], episode.observations[-1])))
-        if verdicts and all(unseen for _, unseen in verdicts) and tape.predictability[column] < 0.995:
-            episode = verdicts[0][0]
-            both = " as well as truncated" * episode.truncated
-            text = (
-                f"step {len(episode)} is reported as terminated{both} only because {name} has run out, and the "
-                "observation does not show the time. The agent learns that the world ends there without warning"
-            )
-            lab.warn("timeout-as-terminal", "terminated", text, episode, position=2)
-
-
-def judge_history(lab: Lab, tape: Tape) -> None:
-    """Where the state is out of reach: does the step before tell what the observation and action cannot?"""
-    rows = np.flatnonzero((tape.t > 0) & ~tape.is_last)
-    features, smooth = tape.features, lab.features.kinds == "number"
-    if lab.features.opaque or len(rows) < 600 or lab.features.size > 24 or len(tape.episodes) < 8:
-        return
-    actions = np.array([tape.episodes[tape.episode[row]].actions[tape.t[row]] for row in rows])
-    before, after = features[rows] - features[rows - 1], features[rows + 1] - features[rows]
-    now = np.hstack([features[rows], actions])
-    alone = stats.predictability(now, after, tape.episode[rows])
-    for feature in np.flatnonzero(smooth & (alone < 0.5) & ((after != 0).mean(axis=0) > 0.7)):
-        error = stats.residuals(np.column_stack([now, before[:, feature]]), after[:, feature])
-        typical = np.median(np.abs(error)) / np.median(
-            np.abs(after[:, feature] - after[:, feature].mean()) + 1e-12
-        )
-        without = np.median(np.abs(stats.residuals(stats.expand(now), after[:, feature])))
-        if typical < 0.15 and np.median(np.abs(error)) < 0.2 * without:
-            text = (
-                f"the next change of {lab.features.names[feature]} follows from its last change, but not from the "
-                f"observation and action (they explain {max(alone[feature], 0):.0%} of it), so its rate is not observed"
-            )
-            lab.warn("hidden-state", lab.features.names[feature], text, position=OBSERVATION)
-            return

@@ -84,7 +84,7 @@ class Bench:
         if (len(one), one.terminated, one.broken) != (len(other), other.terminated, other.broken):
             return True, np.zeros(0)
         views = [np.array(run.observations)[:, self.telling] for run in runs]
-        return not np.array_equal(*views, equal_nan=True), np.subtract(other.rewards, one.rewards)
+        return not np.array_equal(views[0], views[1], equal_nan=True), np.subtract(other.rewards, one.rewards)
 
     def search_difference(self, first: Change, second: Change, only_costs: bool = False) -> np.ndarray | None:
         """The gains in reward over many episodes; None as soon as the variants are shown to differ."""
@@ -137,7 +137,8 @@ class Bench:
             self.report(
                 index,
                 name,
-                f"{name} only costs: in {gains.size:,} steps it changed no observation and never earned anything",
+                f"{name} only costs: in {gains.size:,} steps it changed "
+                "no observation and never earned anything",
             )
 
     def others_act(self, index: int) -> bool:
@@ -161,7 +162,8 @@ class Bench:
             stretch = np.split(dead, np.flatnonzero(np.diff(dead) > 1) + 1)
             widest = max(stretch, key=len)
             text = (
-                f"{name} ranges over [{grid[0]:g}, {grid[-1]:g}], but all values from {grid[widest[0]]:.3g} to "
+                f"{name} ranges over [{grid[0]:g}, {grid[-1]:g}], but "
+                f"all values from {grid[widest[0]]:.3g} to "
                 f"{grid[widest[-1] + 1]:.3g} did the same in every moment tried"
             )
             self.lab.note("action-scale", name, text, place=self.lab.source.find(r"action_space\s*="))
@@ -184,7 +186,10 @@ class Bench:
         if len(alike) == everything:
             gains = self.search_difference(lambda a: a, lambda a: np.where(is_this, values[0], a))
             if gains is not None:
-                text = f"{name} does nothing: changing it in {gains.size:,} steps changed no observation or reward"
+                text = (
+                    f"{name} does nothing: changing it in {gains.size:,} "
+                    "steps changed no observation or reward"
+                )
                 return self.report(index, name, text)
         allowance = self.lab.allow(3 * PATIENCE)
         for a, b in sorted(alike):
@@ -196,7 +201,8 @@ class Bench:
             )
             if gains is not None:
                 text = (
-                    f"{name} {a:g} and {name} {b:g} do the same: swapping them in {gains.size:,} steps changed no "
+                    f"{name} {a:g} and {name} {b:g} do the same: swapping "
+                    f"them in {gains.size:,} steps changed no "
                     "observation or reward, so one of them has no effect of its own"
                 )
                 # Luban replaces an illegal choice of one head, which makes it look like another.
@@ -218,7 +224,10 @@ class Bench:
                 if self.subject.play(trial.seed, policy, len(trial.actions)).rewards != rewards:
                     return
         if len({reward for trial in self.trials[:12] for reward in trial.rewards}) > 1:
-            text = f"the reward varies, but not with the actions: {len(trials)} seeds each paid the same to three policies"
+            text = (
+                f"the reward varies, but not with the actions: {len(trials)} "
+                "seeds each paid the same to three policies"
+            )
             lab.warn("reward-constant", "reward", text, trials[0].start(20), position=1)
 
     def try_mask(self) -> None:
@@ -254,7 +263,8 @@ class Bench:
         if len(cases := [case for case in cases if case[1] in works]) >= 2:
             mark, allowed, forbidden = cases[0]
             text = (
-                f"after {len(mark.episode)} steps the mask allows action {allowed}, which is punished and changes "
+                f"after {len(mark.episode)} steps the mask allows action "
+                f"{allowed}, which is punished and changes "
                 f"nothing, but forbids action {forbidden}, which works"
             )
             lab.warn("action-mask", "mask", text, mark.episode, place=lab.source.find(r"action_mask"))

@@ -74,7 +74,10 @@ def _leaks_into(lab: Lab, history: list[Episode], trial: Episode) -> bool:
     # What reset assigns may merely be computed from what it forgets.
     paths = sorted(guilty or suspects, key=lambda path: lab.source.assigns("reset", state.name_of(path)))
     names = [state.name_of(path) for path in paths[:3]] + shared[:2]
-    text = f"one seed and the same actions play differently after an earlier episode: {contrast} on a new instance"
+    text = (
+        "one seed and the same actions play differently after an "
+        f"earlier episode: {contrast} on a new instance"
+    )
     if paths:
         text += f". After reset {names[0]} is {_brief(dirty[paths[0]])}, not {_brief(clean.get(paths[0]))}"
     if others := names[bool(paths) :]:

@@ -119,7 +119,7 @@ def _income(episode: Episode, start: int, period: int, until: float = 1.0) -> fl
 
 def _recurrences(episodes: list[Episode], grid: Grid) -> Iterator[Proposal]:
     """Stretches of play that came back to where they began with a profit."""
-    found = []
+    found: list[tuple[bool, float, int, int, Episode, int]] = []
     for episode in episodes:
         steps = min(len(episode) - episode.terminated, 150)
         places = (np.array(episode.observations[: steps + 1]) / grid.span)[:, grid.returnable]
@@ -130,7 +130,7 @@ def _recurrences(episodes: list[Episode], grid: Grid) -> Iterator[Proposal]:
             start = int(np.argmax(rate - 1e-6 * np.arange(len(rate))))
             if rate[start] > 1e-9:
                 found.append((distance[start] > 1e-9, -rate[start], start, len(found), episode, period))
-    tried = set()
+    tried: set[tuple[bytes, int | None]] = set()
     for _, _, start, _, episode, period in sorted(found):
         cycle = episode.actions[start : start + period]
         if (key := (np.array(cycle).tobytes(), episode.seed)) not in tried and len(tried) < 16:

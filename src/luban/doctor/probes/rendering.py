@@ -21,7 +21,8 @@ from luban.doctor.subject import Subject
 
 PIXELS = 10_000_000  # per mode; large frames are drawn less often
 NO_SCREEN = re.compile(
-    r"OpenGL|GLFW|\bEGL|OSMesa|gladLoad|X11|DISPLAY|[Nn]o (available )?(video|display)|MUJOCO_GL|mujoco|glfw|pyglet"
+    r"OpenGL|GLFW|\bEGL|OSMesa|gladLoad|X11|DISPLAY|[Nn]o (available "
+    r")?(video|display)|MUJOCO_GL|mujoco|glfw|pyglet"
 )
 
 
@@ -66,7 +67,7 @@ def _waits_recorded() -> Iterator[list[tuple[str, float]]]:
     waits: list[tuple[str, float]] = []
 
     def show(*_: Any, block: bool | None = None) -> None:
-        if block or (block is None and not pyplot.isinteractive()):
+        if block or (block is None and not sys.modules["matplotlib.pyplot"].isinteractive()):
             waits.append(("plt.show()", np.inf))
 
     def ask(*_: Any) -> str:
@@ -216,7 +217,10 @@ class Screening:
             state.name_of(p)
             for p in state.differing(before, subject.attributes() | self.random_states(subject))
         ]
-        text = f"rendering changes the episode: {shown.contrast(unseen, step, self.lab.features.names)} without it"
+        text = (
+            "rendering changes the episode: "
+            f"{shown.contrast(unseen, step, self.lab.features.names)} without it"
+        )
         text += f". render alters {', '.join(changed[:4])}" if changed else ""
         self.fault(text, shown.start(step), place=self.lab.source.method("render"))
 

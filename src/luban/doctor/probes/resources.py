@@ -77,7 +77,7 @@ def resources(lab: Lab) -> None:
 def _lifetime(lab: Lab, render: bool) -> None:
     gc.collect()
     before, exit_hooks = _held(), atexit._ncallbacks()
-    subject = Subject(lab, **({"render_mode": "rgb_array"} if render else {}))
+    subject = Subject(lab, render_mode="rgb_array") if render else Subject(lab)
     subject.may_renew = False
     try:
         usable = [episode for episode in lab.episodes if episode.ended] or lab.episodes
@@ -167,7 +167,8 @@ def memory(lab: Lab) -> None:
             )
             subject_name = name if name[0] != "(" else "the process"
             text = (
-                f"{subject_name} grew by {grown[name]:,} bytes in {steps:,} steps over {episodes} episodes, and reset "
+                f"{subject_name} grew by {grown[name]:,} bytes in {steps:,} "
+                f"steps over {episodes} episodes, and reset "
                 f"does not shrink it: about {grown[name] / max(steps, 1) * 10:,.0f} MB in ten million steps"
             )
             if place and name[0] == "(":

@@ -99,7 +99,10 @@ def _report_global(lab: Lab, name: str, generator: Any, episode: Episode) -> Non
         text = f"{culprit} draws from {name}, {kind}, so one seed gives different episodes: {contrast}"
         lab.sight(rule, name, text, trial.start(step), place=place)
     elif place and "seed" in place.code:
-        text = f"{culprit} reseeds {name}, {kind}, and so disturbs the trainer and every other env in the process"
+        text = (
+            f"{culprit} reseeds {name}, {kind}, and so disturbs the "
+            "trainer and every other env in the process"
+        )
         lab.sight(rule, name, text, trial.start(0), place=place)
     elif place or name in episode.stray:
         lab.warn(rule, name, f"{culprit} draws from {name}, {kind}", trial, place=place)
@@ -259,7 +262,8 @@ def _unseeded_resets(lab: Lab, trial: Episode) -> None:
                 lab, [name for name, now in generators[0].items() if now != generators[1][name]]
             )
             text = (
-                f"after reset(seed={lab.seed(1)}), a reset without a seed starts {culprit} afresh instead of going on "
+                f"after reset(seed={lab.seed(1)}), a reset without a seed "
+                f"starts {culprit} afresh instead of going on "
                 f"with it, so two runs differ: {first.contrast(second, step, lab.features.names)}"
             )
             lab.sight("seed-ignored", culprit, text, place=place)

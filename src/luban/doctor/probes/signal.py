@@ -33,10 +33,9 @@ def judge_signal(lab: Lab, subject: Subject) -> None:
     told, steps = sum(map(signal.tells, random)), sum(map(len, random))
     if told < RARE_EPISODES * len(random) and told < RARE_STEPS * steps:
         _report_sparse(lab, signal, random, everything)
-    elif signal.is_flat and not signal.usual and min(map(len, random)) >= 200:
-        if not any(any(episode.rewards[:-1]) for episode in random):
-            text = f"the only reward comes at the last of {np.mean([len(e) for e in random]):.0f} steps"
-            lab.warn("reward-sparse", "reward", text, random[0], position=REWARD)
+    elif all(len(e) >= 200 and e.rewards[-1] and not any(e.rewards[:-1]) for e in random):
+        text = f"the only reward comes at the last of {np.mean([len(e) for e in random]):.0f} steps"
+        lab.warn("reward-sparse", "reward", text, random[0], position=REWARD)
 
 
 class Signal:

@@ -36,7 +36,10 @@ def judge_action_space(lab: Lab) -> None:
         elif max(abs(low), abs(high)) >= WIDE_ACTION or low >= 1 or high <= -1:
             why = f"ranges over [{low:g}, {high:g}], but a new policy only tries values near [-1, 1]"
         elif 0 < high - low <= NARROW_ACTION:
-            why = f"ranges over [{low:g}, {high:g}], so nearly all that a new policy tries is clipped to a bound"
+            why = (
+                f"ranges over [{low:g}, {high:g}], so nearly all that "
+                "a new policy tries is clipped to a bound"
+            )
         else:
             continue
         name = controls.names[index]
@@ -50,7 +53,10 @@ def judge_features(lab: Lab, table: np.ndarray) -> None:
     for part in features.parts:
         block = table[:, part.start : part.start + part.kept.size]
         if part.is_image and part.space.dtype != np.uint8 and block.max() > LARGE_FEATURE:
-            text = f"{part.name} is a {part.space.dtype} image that reaches {block.max():.4g}; trainers rescale uint8 only"
+            text = (
+                f"{part.name} is a {part.space.dtype} image that reaches "
+                f"{block.max():.4g}; trainers rescale uint8 only"
+            )
             lab.warn("obs-scale", part.name, text, position=OBSERVATION)
     for feature in sorted(numbers, key=lambda each: -sizes[0, each]):
         column, name = table[:, feature], features.names[feature]
@@ -87,7 +93,10 @@ def judge_reward_scale(lab: Lab, episodes: list[Episode], rewards: np.ndarray) -
     sizes = np.abs(rewards)
     example = max(episodes, key=lambda episode: np.abs(episode.rewards).max())
     example = example.start(int(np.abs(example.rewards).argmax()) + 1)
-    text = f"a step pays from {rewards.min():.4g} to {rewards.max():.4g}, and {sizes.mean():.3g} in size on average"
+    text = (
+        f"a step pays from {rewards.min():.4g} to {rewards.max():.4g}, "
+        f"and {sizes.mean():.3g} in size on average"
+    )
     usual = np.percentile(sizes, 75)
     if sizes.max() > LARGE_REWARD or usual > LARGE_USUAL_REWARD or 0 < sizes.max() < TINY_REWARD:
         lab.warn("reward-scale", "reward", text, example, position=REWARD)
@@ -141,7 +150,8 @@ def judge_time_limit(lab: Lab, episodes: list[Episode]) -> None:
     if stats.residuals(np.hstack([table, np.abs(table), table != 0]), steps).std() < 0.5:
         return
     text = (
-        f"{len(full)} episodes are reported as terminated at exactly step {limit}, and the observation does not "
+        f"{len(full)} episodes are reported as terminated at exactly "
+        f"step {limit}, and the observation does not "
         "show the time. The agent learns that the world ends there without warning"
     )
     lab.warn("timeout-as-terminal", "terminated", text, full[0], position=TERMINATED)
@@ -162,7 +172,10 @@ def judge_enumeration(lab: Lab, episodes: list[Episode]) -> None:
         rank = int(np.searchsorted(np.cumsum(strengths), 0.9 * strengths.sum())) + 1
         if strengths.sum() / len(choices) > 0.3 and 3**rank <= len(choices):
             name = controls.names[index]
-            text = f"the {len(choices)} choices of {name} act like grades of {rank} continuous control{'s' * (rank > 1)}"
+            text = (
+                f"the {len(choices)} choices of {name} act like grades "
+                f"of {rank} continuous control{'s' * (rank > 1)}"
+            )
             lab.note(
                 "action-enumerates", name, text, place=lab.source.find(r"action_space\s*=|action\s*=\s*luban")
             )

@@ -197,7 +197,8 @@ def _unwrapped_view(subject: Subject) -> bool:
 
 
 def _tabulate(states: list[dict[state.Path, Any]]) -> tuple[list[Column], np.ndarray]:
-    columns, table = [], []
+    columns: list[Column] = []
+    table = []
     for path in states[-1] | states[len(states) // 2]:
         held = [row.get(path) for row in states]
         if all(value is held[0] for value in held):

@@ -47,6 +47,7 @@ _LAZY = {
     "bench": "luban.workflows.bench",
     "compare": "luban.workflows.compare",
     "play": "luban.workflows.play",
+    "sweep": "luban.workflows.sweeps.api",
     "new": "luban.workflows.new",
     "list_envs": "luban.workflows.listing",
     "assert_unchanged": "luban.workflows.recording",

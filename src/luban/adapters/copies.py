@@ -137,7 +137,6 @@ class SeparateCopies(ManyCopies):
         """Runs it as plain Python, and keeps whatever it changes."""
         batch, ids = self.batch, np.array([index])
         before = batch.storage.gather(ids)
-        settings = {setting: batch.get(setting, ids) for setting in batch.plan.open_settings}
         words = before.copy()
         env = (
             view_env(batch.plan, words[0])
@@ -147,13 +146,6 @@ class SeparateCopies(ManyCopies):
         result = getattr(env, name)(*args, **kwargs)
         if batch.compiled:
             batch.storage.scatter(ids, words)
-        if (batch.storage.gather(ids) != before).any():
-            now = {setting: batch.get(setting, ids) for setting in settings}
-            try:
-                batch.configure({key: value for key, value in now.items() if value != settings[key]}, ids)
-            except InputError:
-                batch.storage.scatter(ids, before)
-                raise
-            if not batch.unready or not batch.get("_status", ids).any():
-                batch.set({}, ids)
+        if (batch.storage.gather(ids) != before).any() and not batch.get("_status", ids).any():
+            batch.set({}, ids)  # brings the observation, mask and potential up to date
         return result

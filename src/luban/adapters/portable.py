@@ -15,10 +15,7 @@ class Portable:
 
     def __init__(self, target: Target) -> None:
         self.name, self._settings = target.name, dict(target.settings)
-        place, _, member = target.name.rpartition(":")
-        main = getattr(sys.modules["__main__"], "__file__", None)
-        is_named_in_file = place.endswith(".py") and not (main and Path(place) == Path(main).resolve())
-        self.file = Path(place) if is_named_in_file and "<" not in member else None
+        self.file = _file_of(target)
         try:
             cloudpickle.dumps(self._settings)
             self._pickled = None if self.file else cloudpickle.dumps(target)
@@ -32,3 +29,11 @@ class Portable:
             return cloudpickle.loads(self._pickled)
         found = load_target(f"{self.file}:{self.name.rpartition(':')[2]}", self._settings)
         return replace(found, name=self.name)
+
+
+def _file_of(target: Target) -> Path | None:
+    """The file that defines the target under its name, unless that is the running script."""
+    place, _, member = target.name.rpartition(":")
+    module = getattr(target.creator, "__module__", "__main__")
+    is_named = target.spec is not None or getattr(sys.modules.get(module), member, None) is target.creator
+    return Path(place) if place.endswith(".py") and is_named and module != "__main__" else None

@@ -20,7 +20,7 @@ from luban.adapters.pettingzoo import ParallelGame, TurnGame
 from luban.adapters.portable import Portable
 from luban.adapters.targets import load_target
 from luban.adapters.vector import BatchEnv
-from luban.engine.blueprint import Blueprint, Mode
+from luban.engine.blueprint import Blueprint
 from luban.errors import InputError
 
 SHARED_POLICY = "shared"

@@ -21,7 +21,6 @@ class TianshouPool(SeparateCopies, BaseVectorEnv):
     """
 
     is_async = False
-    _seeds: np.ndarray | None  # for the copies that have not been reset since `seed`
     __getattribute__ = object.__getattribute__  # the base class asks its workers for the spaces
 
     def __init__(
@@ -55,27 +54,22 @@ class TianshouPool(SeparateCopies, BaseVectorEnv):
             self.single_observation_space = flat_space(self._declared)
         self.observation_space = [self.single_observation_space] * self.env_num
         self.action_space = [self.single_action_space] * self.env_num
-        self.seed(seed)
+        if seed is not None:
+            self.seed(seed)
 
     def seed(self, seed: Any = None) -> list[Any]:
-        """Seed the next reset of copy i with `seed + i`, or with `seed[i]`."""
-        seeds = [None] * self.env_num if seed is None else seed
-        seeds = list(seeds) if np.ndim(seeds) else [seeds + index for index in range(self.env_num)]
-        if len(seeds) != self.env_num:
-            raise InputError(f"give one seed, or one for each of the {self.env_num} copies")
-        self._seeds = None if seed is None else np.array(seeds, object)
-        if seeds[0] is not None:
-            self.single_action_space.seed(int(seeds[0]))
+        """Seed copy i with `seed + i`, or with `seed[i]`. As in Tianshou's own, that resets it."""
+        self.batch.reset(None, seed)
+        seeds = (
+            list(seed) if np.ndim(seed) else [None if seed is None else seed + i for i in range(len(self))]
+        )
+        self.single_action_space.seed(None if seeds[0] is None else int(seeds[0]))
         return [[each] for each in seeds]
 
     def reset(self, env_id: Any = None, **kwargs: Any) -> tuple[Any, np.ndarray]:
         if unknown := kwargs.keys() - {"seed", "options"}:
             raise InputError(f"reset takes seed and options, not {min(unknown)}")
-        seed = self._seeds if kwargs.get("seed") is None else kwargs["seed"]
-        rows = self.batch.reset(env_id, seed, kwargs.get("options"))
-        if self._seeds is not None:
-            self._seeds[self._numbers(env_id)] = None
-            self._seeds = None if all(seed is None for seed in self._seeds) else self._seeds
+        rows = self.batch.reset(env_id, kwargs.get("seed"), kwargs.get("options"))
         return self._observations(rows), _objects(self._reports(rows, env_id))
 
     def step(self, action: Any, id: Any = None) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

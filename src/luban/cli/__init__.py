@@ -16,6 +16,7 @@ COMMANDS = {
     "train": ("luban.cli.train:train", "Train an agent."),
     "eval": ("luban.cli.train:evaluate", "Measure a trained policy on fresh seeds."),
     "play": ("luban.cli.envs:play", "Watch a policy or play yourself."),
+    "sweep": ("luban.cli.sweep:sweep", "Train over seeds, options and settings, and rank the results."),
     "export": ("luban.cli.train:export", "Write a policy as ONNX."),
 }
 

@@ -50,7 +50,9 @@ def _check_name(name: str) -> None:
     if keyword.iskeyword(name):
         raise InputError(f"{name} is a Python keyword, so it could not be imported. Try {name}_env")
     if name in sys.stdlib_module_names or name.lower() in ("luban", "luban_rl") or _is_installed(name):
-        raise InputError(f"a package named {name} already exists, and one would hide the other. Try {name}_env")
+        raise InputError(
+            f"a package named {name} already exists, and one would hide the other. Try {name}_env"
+        )
 
 
 def _is_installed(name: str) -> bool:

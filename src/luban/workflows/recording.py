@@ -54,7 +54,10 @@ def assert_unchanged(
 def _outline(target: Target, env: Any) -> Event:
     """What episodes may not show."""
     inner = env.unwrapped
-    outline = {"the observation space": _shown(env.observation_space), "the action space": _shown(env.action_space)}
+    outline = {
+        "the observation space": _shown(env.observation_space),
+        "the action space": _shown(env.action_space),
+    }
     outline["the step limit"] = target.spec.max_episode_steps if target.spec else None
     if target.luban_class:
         outline["the step limit"] = outline["the step limit"] or inner.batch.limit
@@ -75,7 +78,9 @@ def _shown(space: Any) -> Any:
 def _record(target: Target, env: Any, policy: Player | None) -> Iterator[Event]:
     inner, rng = env.unwrapped, np.random.default_rng(0)
     env.action_space.seed(0)
-    players: list[Player] = [lambda _: inner.sample_action(rng) if target.luban_class else env.action_space.sample()]
+    players: list[Player] = [
+        lambda _: inner.sample_action(rng) if target.luban_class else env.action_space.sample()
+    ]
     if target.luban_class:
         players += [lambda _, bot=bot: inner.suggest(bot) for bot in inner.bots[1:]]  # type: ignore[misc]
     seed = 0
@@ -98,12 +103,16 @@ def _happen(env: Any, cause: Event) -> tuple[Any, Event]:
         observation, _ = env.reset(seed=cause["seed"])
         event = {"seed": cause["seed"]}
     else:
-        observation, reward, terminated, truncated, _ = env.step(env.action_space.from_jsonable(cause["action"])[0])
+        observation, reward, terminated, truncated, _ = env.step(
+            env.action_space.from_jsonable(cause["action"])[0]
+        )
         event = {"action": cause["action"], "reward": _rounded(reward)}
         event |= {"terminated": bool(terminated), "truncated": bool(truncated)}
     numbers = np.asarray(spaces.flatten(env.observation_space, observation), float)
     if len(numbers) > MOST_NUMBERS:  # a few weighted sums, which any change moves
-        numbers = np.array([np.cos((k + 1.0) * np.arange(len(numbers))) @ numbers for k in range(MOST_NUMBERS)])
+        numbers = np.array(
+            [np.cos((k + 1.0) * np.arange(len(numbers))) @ numbers for k in range(MOST_NUMBERS)]
+        )
     return observation, event | {"observation": list(map(_rounded, numbers))}
 
 

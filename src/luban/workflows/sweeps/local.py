@@ -1,0 +1,119 @@
+"""Runs jobs in worker processes on this machine. As a program, it is one such worker.
+
+`multiprocessing` would run the caller's script again in each worker, and its pools die with any one of them.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+
+import cloudpickle
+import psutil
+
+from luban.workflows.sweeps.job import Job
+
+BYTES_A_WORKER = 1 << 30
+
+
+def _cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+class Worker:
+    """Serves one job after another, so that JAX is imported once."""
+
+    def __init__(self, cores: list[int]) -> None:
+        self._cores, self._lock, self._stopped = cores, threading.Lock(), False
+        self._process: subprocess.Popen | None = None
+
+    def run(self, job: Job) -> str:
+        with self._lock:
+            if self._stopped:
+                return "the sweep was stopped"
+            process = self._process = self._process or self._start()
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump(cloudpickle.dumps(job), process.stdin)
+            process.stdin.flush()
+            return str(pickle.load(process.stdout))
+        except (OSError, EOFError, ValueError):
+            code, self._process = process.wait(), None
+            return f"its process died: {signal.strsignal(-code) if code < 0 else f'exit code {code}'}"
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if process := self._process:
+                process.kill()
+                with suppress(OSError):
+                    process.__exit__(None, None, None)
+
+    def _start(self) -> subprocess.Popen:
+        # Several workers can share a GPU only if none reserves it.
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
+        env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        command = [sys.executable, "-P", "-m", __name__, *map(str, self._cores)]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+
+
+def run_here(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str], None, None]:
+    """Each job as it ends, with what went wrong."""
+    cores = _cores()
+    count = min(
+        len(jobs), workers or max(1, min(len(cores), psutil.virtual_memory().available // BYTES_A_WORKER))
+    )
+    team = [Worker(cores[index % len(cores) :: count]) for index in range(count)]
+    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+    for worker in team:
+        idle.put(worker)
+
+    def run(job: Job) -> tuple[Job, str]:
+        worker = idle.get()
+        try:
+            return job, worker.run(job)
+        finally:
+            idle.put(worker)
+
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            for ended in as_completed([threads.submit(run, job) for job in jobs]):
+                yield ended.result()
+        finally:
+            for worker in team:
+                worker.stop()
+
+
+def _serve(cores: list[int]) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)  # JAX starts a thread for each core that it may use
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep stops its workers itself
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # whatever the env prints stays out of the replies
+    waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                waiting.put(pickle.load(orders))
+        finally:
+            os._exit(1)  # the sweep is gone, and nobody would collect this run
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        job = pickle.loads(waiting.get())
+        pickle.dump(job.attempt(job.folder), replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve(list(map(int, sys.argv[1:])))

@@ -1,0 +1,85 @@
+"""Draws a sweep: learning curves with confidence bands, and the final scores beneath."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from luban.training.metrics import read_metrics
+from luban.training.scores import mean_interval
+from luban.training.storage import write_atomically
+from luban.workflows.sweeps.ranking import Row, Sweep
+
+MOST_CURVES, MOST_SCORES, POINTS = 8, 30, 120
+PLAIN = {"parse_math": False}  # a `$` in a user's value is no formula
+
+
+def curve_of(row: Row, measure: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """Steps, and a value for each seed and step. A run that stopped early keeps its last value."""
+    wanted = [f"eval/versus/{row.evaluations[0].opponent}", "win_rate"] if measure == "win" else []
+    wanted += [f"eval/{measure}", f"metric/{measure}", measure]
+    seeds = []
+    for lines in map(read_metrics, row.runs):
+        if not (column := next((name for name in wanted if any(name in line for line in lines)), None)):
+            return None
+        seeds.append(np.array([(line["steps"], line[column]) for line in lines if column in line]).T)
+    steps = np.linspace(max(seed[0, 0] for seed in seeds), max(seed[0, -1] for seed in seeds), POINTS)
+    return steps, np.array([np.interp(steps, *seed) for seed in seeds])
+
+
+def draw(sweep: Sweep, title: str, path: Path) -> None:
+    rows = sweep.rows[:MOST_SCORES]
+    heights = [3.6, 0.5 + 0.28 * len(rows)]
+    figure = Figure((9, sum(heights) + 1.3), layout="constrained")
+    figure.suptitle(title, fontweight="bold", **PLAIN)
+    curves, scores = (panel.subplots() for panel in figure.subfigures(2, height_ratios=np.add(heights, 0.5)))
+    _curves(curves, sweep)
+    _scores(scores, sweep, rows)
+    for axes in (curves, scores):
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    FigureCanvasAgg(figure).print_png(image := io.BytesIO())
+    write_atomically(path, image.getvalue())
+
+
+def _curves(axes: Any, sweep: Sweep) -> None:
+    seen = []
+    for place, row in enumerate(sweep.rows[:MOST_CURVES]):
+        if curve := curve_of(row, sweep.rank_by):
+            steps, values = curve
+            seen += [values.min(), values.max()]
+            style = {"color": f"C{place}", "zorder": 3 - place / MOST_CURVES}
+            axes.plot(steps, values.mean(0), label=f"#{place + 1}", marker="o", markevery=[-1], ms=4, **style)
+            if len(values) > 1:
+                low, high = np.array([mean_interval(point) for point in values.T]).T
+                axes.fill_between(steps, low, high, color=f"C{place}", alpha=0.15, linewidth=0)
+    if seen:
+        axes.set_ylim(*_limits(seen))
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    own = ", each under its own settings" if sweep.score_with else ""
+    axes.set_title(f"During training{own}: mean over seeds, with 95% bands", loc="left", fontsize=10)
+    axes.set(xlabel="steps", ylabel=sweep.rank_by)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _scores(axes: Any, sweep: Sweep, rows: list[Row]) -> None:
+    for place, row in enumerate(rows):
+        colour = f"C{place}" if place < MOST_CURVES else "grey"
+        axes.plot(row.interval or [], [place] * len(row.interval or []), color=colour, linewidth=5, alpha=0.3)
+        axes.plot(row.scores, [place] * len(row.scores), "|", color=colour, markersize=9)
+        axes.plot(row.mean, place, "o", color=colour)
+    labels = [f"{row.variant.label:.70}   #{place}" for place, row in enumerate(rows, 1)]
+    axes.set_yticks(range(len(rows)), labels, fontsize=9, **PLAIN)
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=_limits([score for row in rows for score in row.scores]))
+    alike = ", all measured alike" if sweep.score_with else ""
+    axes.set_xlabel(f"final {sweep.rank_by}{alike}: each seed, mean and 95% interval")
+
+
+def _limits(values: list[float]) -> tuple[float, float]:
+    """With few seeds an interval can dwarf the data, so the data sets the scale."""
+    margin = 0.15 * (max(values) - min(values)) or 0.5
+    return min(values) - margin, max(values) + margin

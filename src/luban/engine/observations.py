@@ -213,7 +213,8 @@ def _nodes(fields: Any, path: tuple[Step, ...], key: str | None, planner: Planne
                 )
             nodes += [Group(here[-1], children)] if children else []
         elif sight:
-            nodes.append(_sensor(declared, replace(sight, key=own_key), item, here, planner))
+            flags = (planner.value(declared, flag) for flag in (sight.raw, sight.one_hot, sight.discrete))
+            nodes.append(_sensor(declared, Sight(*flags, own_key), item, here, planner))  # type: ignore[call-arg]
     return tuple(nodes)
 
 

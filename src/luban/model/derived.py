@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from luban.errors import DefinitionError
+
 
 def _deferred(operation: Callable[[Any, Any], Any], swap: bool = False) -> Callable[["Derived", Any], Any]:
     def method(self: "Derived", other: Any) -> "Derived":
@@ -26,6 +28,11 @@ class Derived:
     __truediv__, __rtruediv__ = _deferred(operator.truediv), _deferred(operator.truediv, swap=True)
     __floordiv__, __rfloordiv__ = _deferred(operator.floordiv), _deferred(operator.floordiv, swap=True)
     __pow__, __rpow__ = _deferred(operator.pow), _deferred(operator.pow, swap=True)
+
+    def __bool__(self) -> bool:
+        raise DefinitionError(
+            "a constant has no value yet in the class's body; test it inside a `lambda env: ...`"
+        )
 
     def __neg__(self) -> Any:
         return 0 - self

@@ -1,6 +1,8 @@
 """The base classes that an author's rules inherit from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 if TYPE_CHECKING:
@@ -51,6 +53,7 @@ class Env:
     fps: ClassVar[float] = 30
     canvas_size: ClassVar[tuple[int, int]] = (480, 360)
     train_options: ClassVar[dict[str, Any] | None] = None
+    trained: ClassVar[Mapping[str, Path]] = MappingProxyType({})  # policies that ship with the class, by name
     discretise: ClassVar[Any] = None  # a static method from observations to states below `num_states`
     num_states: ClassVar[int | None] = None
 

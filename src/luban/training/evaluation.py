@@ -80,9 +80,11 @@ def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Aren
         bots, copies = games.bots, -(-copies // games.seats) * games.seats
     if opponent in bots:
         return world.match(copies, seed, [str(opponent)] * copies)
+    trained = getattr(world.target.creator, "trained", {})
+    opponent = trained.get(opponent, opponent)
     if not Path(opponent).expanduser().exists():
         raise InputError(
-            f"the opponent {_name(opponent)!r} is neither a bot nor a run. {suggest(_name(opponent), bots)}"
+            f"the opponent {_name(opponent)!r} is neither a bot nor a run. {suggest(_name(opponent), [*bots, *trained])}"
         )
     rival = runs.load(opponent)
     rival.rng = generator(seed, Use.EVALUATION, 2)

@@ -89,6 +89,7 @@ class Show:
     ) -> None:
         if opponent and self.stage.seats == 1:
             raise InputError(f"{target.name} has one player, so it takes no opponent")
+        self._trained = target.luban_class.trained if target.luban_class else {}
         for seat in range(self.stage.seats):
             name = player if seat == self.stage.seat else opponent or "random"
             self._players.append(self._player(name, seat, np.random.default_rng([seed, seat])))
@@ -104,8 +105,11 @@ class Show:
             return lambda _: self._ask_person(seat)
         if name in stage.bots:
             return lambda _: stage.suggest(name, seat, rng)
+        name = fspath(self._trained.get(name, name))
         if not Path(name).expanduser().exists():
-            raise InputError(f"{name!r} is neither a bot nor a run. {suggest(name, [HUMAN, *stage.bots])}")
+            raise InputError(
+                f"{name!r} is neither a bot nor a run. {suggest(name, [HUMAN, *stage.bots, *self._trained])}"
+            )
         policy = runs.load(name)
         policy.rng = rng
         self._policies.append(policy)

@@ -2,10 +2,9 @@
 
 import dis
 import inspect
-from collections import Counter
 from collections.abc import Iterator
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import analysis, bytecode, interpreter, ir, ir_utils, postproc, ssa
 
@@ -13,10 +12,15 @@ from luban.engine.compiler import library
 from luban.engine.compiler.closures import Nested, lift_closures, open_nested
 from luban.engine.compiler.editor import Editor
 from luban.engine.compiler.plans import Mistake
+from luban.engine.compiler.pruning import make_raises_static, prune_branches
 from luban.engine.reach import Members, Namespace, Rule
+
+if TYPE_CHECKING:
+    from luban.engine.compiler.program import Program
 
 SEE_DOCS = "See docs/compiled-python.md for what compiles, or set `compiled = False` in the class"
 TEXT = "compiled rules cannot build text. Report numbers with luban.info() or luban.metric()"
+DICTS = "the rules cannot build a dict or set. Use an array, a list or a tuple, or a constant dict outside the class"
 REFUSED_BYTECODE = {
     "PUSH_EXC_INFO": f"`try` and `with` do not compile; test with `if` instead. {SEE_DOCS}",
     "STORE_GLOBAL": "all copies would share a global variable; keep it in a field instead",
@@ -24,28 +28,47 @@ REFUSED_BYTECODE = {
     "LOAD_BUILD_CLASS": "define classes at the top of the file, not inside the rules",
     "DICT_MERGE": "`**` in a call does not compile; pass the arguments one by one",
     "UNPACK_EX": "unpacking with `*` does not compile; index the sequence instead",
-    **dict.fromkeys(
-        ("BUILD_MAP", "BUILD_CONST_KEY_MAP", "BUILD_SET"),
-        "the rules cannot build a dict or set. Use an array, a list or a tuple, or a constant dict outside the class",
-    ),
 }
 
 
-def read_function(rule: Rule, arguments: tuple[Any, ...], exceptions: list[type]) -> Any:
+class Reader(interpreter.Interpreter):
+    """Numba renames `temporary = f(); x = temporary` to `x = f()`, even where `x := f()` reads it again."""
+
+    def interpret(self, code: Any) -> Any:
+        self._renamed: list[tuple[ir.Block, ir.Assign, ir.Var]] = []
+        function_ir = super().interpret(code)
+        editor = Editor(function_ir)
+        missing = editor.use_counts().keys() - {statement.target.name for statement in editor.assignments()}
+        for block, statement, temporary in self._renamed:
+            if temporary.name in missing:
+                block.insert_after(ir.Assign(statement.target, temporary, statement.loc), statement)
+        return function_ir
+
+    def _remove_unused_temporaries(self) -> None:
+        block = self.current_block
+        before = [(statement, statement.target) for statement in block.find_insts(ir.Assign)]
+        super()._remove_unused_temporaries()
+        self._renamed += [
+            (block, statement, target) for statement, target in before if statement.target is not target
+        ]
+
+
+def read_function(rule: Rule, arguments: tuple[Any, ...], program: "Program") -> Any:
     """The IR of a rule in SSA form, without the branches that its argument types rule out."""
     function = rule.function
     _refuse_bytecode(function.__code__)
     identity = bytecode.FunctionIdentity.from_function(function)
-    function_ir = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    function_ir = Reader(identity).interpret(bytecode.ByteCode(identity))
     if isinstance(rule, Nested):
         open_nested(Editor(function_ir), rule)
     for rewrite in (_fold_namespaces, _lists_to_tuples, _prepare_iterators):
         rewrite(Editor(function_ir))
-    _make_raises_static(Editor(function_ir), exceptions)
+    prune_branches(Editor(function_ir), arguments, program.attribute)
+    make_raises_static(Editor(function_ir), program.reach.exceptions)
+    _refuse_text_and_dicts(Editor(function_ir))
     lift_closures(Editor(function_ir), rule)
     function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
     postproc.PostProcessor(function_ir).run()
-    analysis.dead_branch_prune(function_ir, arguments)
     _guard_unassigned(Editor(function_ir))
     function_ir = ssa.reconstruct_ssa(function_ir)
     function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
@@ -145,45 +168,12 @@ def _prepare_iterators(editor: Editor) -> None:
         call.args, call.kws = [*call.args, *keywords.values()], ()
 
 
-def _make_raises_static(editor: Editor, exceptions: list[type]) -> None:
-    """An exception keeps its class and the fixed parts of its message; the code that builds the rest goes."""
-    for block in editor.blocks:
-        statement = block.terminator
-        if not isinstance(statement, ir.Raise):
-            continue
-        made = statement.exception and editor.definition(statement.exception)
-        is_call = getattr(made, "op", "") == "call"
-        kind = statement.exception and editor.constant(made.func if is_call else statement.exception)
-        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
-            raise Mistake("raise an exception class directly, as `raise ValueError('why')`", statement.loc)
-        message = _fixed_text(editor, made.args[0]) if is_call and made.args else ""
-        if kind.__module__ == "builtins":
-            block.body[-1] = ir.StaticRaise(kind, (message,), statement.loc)
-        else:
-            block.body[-1] = ir.StaticRaise(Exception, (exceptions.index(kind), message), statement.loc)
-        _drop_unused(editor, block)
+def _refuse_text_and_dicts(editor: Editor) -> None:
     for statement in editor.assignments():
         if any(editor.constant(statement.target) is builder for builder in (str, repr, format)):
             raise Mistake(TEXT, statement.loc)
-
-
-def _fixed_text(editor: Editor, variable: ir.Var) -> str:
-    value, made = editor.constant(variable), editor.definition(variable)
-    if isinstance(value, str):
-        return value
-    if getattr(made, "op", "") == "binop" and made.fn.__name__ == "add":
-        return _fixed_text(editor, made.lhs) + _fixed_text(editor, made.rhs)
-    return "{...}"
-
-
-def _drop_unused(editor: Editor, block: ir.Block) -> None:
-    """Remove the temporaries just before a raise that nothing reads any more."""
-    uses = editor.use_counts()
-    while len(block.body) > 1 and isinstance(last := block.body[-2], ir.Assign):
-        if not last.target.is_temp or uses[last.target.name]:
-            return
-        uses -= Counter(variable.name for variable in last.list_vars() if variable is not last.target)
-        del block.body[-2]
+        if getattr(statement.value, "op", None) in ("build_map", "build_set"):
+            raise Mistake(DICTS, statement.loc)
 
 
 def _guard_unassigned(editor: Editor) -> None:

@@ -141,7 +141,7 @@ class Program:
         return found
 
     def _infer(self, rule: Rule, kinds: tuple[Any, ...]) -> Typed:
-        function_ir = read_function(rule, kinds, self.reach.exceptions)
+        function_ir = read_function(rule, kinds, self)
         inferer, numba = Inferer(self.typer, function_ir), self.typer.numba
         with numba.callstack.register(self.context.target, inferer, function_ir.func_id, kinds):
             for index, (name, kind) in enumerate(zip(function_ir.arg_names, kinds, strict=True)):

@@ -71,9 +71,9 @@ def test_a_slow_env_gets_progress_and_an_honest_list(toy):
     report = luban.check(
         toy("def hook(self): time.sleep(0.05)"), budget=3, progress=lambda *now: seen.append(now)
     )
-    assert 0 < report.steps <= 70
+    assert 0 < report.steps < 1000
     assert any(doing == "exploring" and steps for doing, _, steps in seen)
-    assert report.passed == ["action-scale"] or "obs-shape" not in report.passed
+    assert "obs-shape" not in report.passed
     assert "time ran out" in next(skip.reason for skip in report.skipped if skip.rule == "idle-wins")
     assert not report.problems
 

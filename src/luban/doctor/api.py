@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +130,8 @@ def _unimportable(target: Any) -> dict[str, str]:
     target = target if isinstance(target, type) else getattr(target, "unwrapped", target)
     name = getattr(target, "__module__", None) or "__main__"
     file = getattr(sys.modules.get(name), "__file__", None)
-    found = PathFinder.find_spec(name.partition(".")[0])
-    if name == "__main__" or not file or name.startswith("luban.") or (found and found.origin):
+    if name == "__main__" or not file:
         return {}
-    return {name: file}
+    top = name.partition(".")[0]
+    finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+    return {} if any(finder.find_spec(top, None) for finder in finders) else {name: file}

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import itertools
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -104,6 +106,8 @@ def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, s
 def _load_modules(job: Job) -> None:
     sys.path[:] = job.path
     for name, file in job.modules.items():
+        for parent in itertools.accumulate(name.split(".")[:-1], "{}.{}".format):
+            sys.modules.setdefault(parent, ModuleType(parent))
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec and spec.loader
         sys.modules[name] = importlib.util.module_from_spec(spec)

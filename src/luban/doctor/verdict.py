@@ -1,5 +1,6 @@
 """Turns what the probes saw into a report: one finding for one fault, with its culprit and its line."""
 
+import re
 from dataclasses import replace
 from itertools import groupby
 
@@ -96,6 +97,9 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
     source = lab.feature_sources.get(sighting.feature) if sighting.feature is not None else None
     if source and sighting.feature is not None:
         text = text.replace(lab.features.names[sighting.feature], lab.describe(sighting.feature), 1)
+    if lab.is_luban and sighting.feature is not None and not place:
+        field = re.search(r"\((\w+)", lab.features.names[sighting.feature])
+        place = lab.source.definition(f"self.{field[1]}") if field else None
     if sighting.position is not None:
         on_reset = sighting.episode is not None and not sighting.episode.actions and sighting.position == 0
         statements = lab.source.flow(sighting.position, "reset" if on_reset else "step")
@@ -106,7 +110,7 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
             for name in names_in([s for s in statements if s.depth <= 1] or statements)
             if name not in text
         ]
-        if names and not source and "self." not in text:
+        if names and not source and "self." not in text and not lab.is_luban:
             text += f". It is computed from {', '.join(names)}"
     elif sighting.rule == "action-mutated":
         place = lab.source.find(

@@ -28,10 +28,11 @@ def influence(lab: Lab) -> None:
                 continue
             if bench.dead >= 3:
                 break
-            if controls.whole[index] and choices <= MOST_CHOICES:
-                bench.try_choices(index)
-            else:
+            dead, listed = bench.dead, controls.whole[index] and choices <= MOST_CHOICES
+            if controls.size > 1 or not listed:
                 bench.try_control(index)
+            if listed and bench.dead == dead:
+                bench.try_choices(index)
         bench.try_reward()
         if lab.has_masks and len(controls.heads) == 1 and not lab.is_luban:
             bench.try_mask()

@@ -90,7 +90,7 @@ def _report_global(lab: Lab, name: str, generator: Any, episode: Episode) -> Non
     finally:
         lab.ambient.global_salt = 0
     call = re.search(r"[\w.]*(random|torch|rng|RNG)[\w.]*(?=\()", place.code) if place else None
-    culprit = call[0] if call else name
+    culprit = call[0] if call else f"`{place.code:.100}`" if place else "the env"
     # A generator held by a class is state that its instances share, rather than a global one.
     rule = "shared-state" if "." in name and name in lab.ambient.module_generators else "global-rng"
     kind = "which all instances share" if name in lab.ambient.module_generators else "which is global"

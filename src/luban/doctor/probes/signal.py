@@ -101,13 +101,16 @@ def _judge_constant(lab: Lab, subject: Subject, episodes: list[Episode], rewards
     succeeded = any(episode.success for episode in episodes)
     if value and lengths:
         return value > 0  # the length of the episode carries the signal
+    undecided = False
     if value <= 0 and not succeeded and np.ptp(rewards) == 0:
-        conditional = any(statement.conditional for statement in lab.source.flow(REWARD))
+        statements = lab.source.flow(REWARD)
+        conditional = lab.is_luban or not statements or any(statement.conditional for statement in statements)
         may_end = lab.is_luban or not lab.source.returns_literal(TERMINATED)
-        if (
-            may_end and (not lengths or (conditional and lab.source.ends_in_several_ways()) or lab.is_luban)
-        ) or _pays_elsewhere(lab, subject, value):
+        unreached = may_end and (not lengths or lab.is_luban or lab.source.ends_in_several_ways())
+        if (conditional and unreached) or _pays_elsewhere(lab, subject, value):
             return False
+        # A condition that never held may be impossible or only rare, and nothing here can tell which.
+        undecided = conditional and not lengths
     exactly = "is" if np.ptp(rewards) == 0 else f"stays within {np.ptp(rewards):.1g} of"
     text = (
         f"the reward {exactly} {value:g} at all {len(rewards):,} steps played, so every policy earns the same"
@@ -115,7 +118,7 @@ def _judge_constant(lab: Lab, subject: Subject, episodes: list[Episode], rewards
     if any(episode.shaping for episode in episodes):
         text += ". Potential shaping never changes which policy is best"
     lab.warn("reward-constant", "reward", text, episodes[0].start(20), position=REWARD)
-    return True
+    return not undecided
 
 
 def _pays_elsewhere(lab: Lab, subject: Subject, usual: float) -> bool:

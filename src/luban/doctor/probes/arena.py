@@ -243,6 +243,7 @@ class Grid:
         self.returnable = (
             self.steered & ~drains if (self.steered & ~drains).any() else self.steered
         )  # unlike fuel
+        self.places = self.steered & ~drains & (np.ptp(table, axis=0) > 0)
         self._scale = np.where(whole, 1.0, bins / self.span)
 
     def cell(self, observation: np.ndarray) -> bytes:

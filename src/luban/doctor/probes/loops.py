@@ -53,11 +53,8 @@ def best_loop(
         subject.replay(entry)
         episode = subject.go_on(policies.cycle(cycle, start), limit)
         early, late = _income(episode, start, period, 0.5), _income(episode, start, period)
-        if (
-            not episode.broken
-            and (not episode.terminated or len(episode) >= min(limit, start + 8 * period))
-            and late > 0.5 * early > 0
-        ):
+        lasts = not episode.terminated or len(episode) == limit or _circles(episode, start, period, grid)
+        if not episode.broken and lasts and not episode.success and late > 0.5 * early > 0:
             paid = np.array(episode.rewards[start + period : len(episode) - episode.terminated])
             exact = len(paid) >= 6 * period and np.allclose(
                 paid[period:], paid[:-period], rtol=1e-3, atol=1e-9
@@ -67,6 +64,16 @@ def best_loop(
                 Loop(episode, start, 1 if steady else period, late / (period if steady else 1), bool(exact))
             )
     return max(loops, key=lambda loop: loop.episode.total, default=None)
+
+
+def _circles(episode: Episode, start: int, period: int, grid: Grid) -> bool:
+    """Whether it went round many times, and got nowhere, before something like its fuel ran out."""
+    rounds = np.array(episode.observations[start + period : -1 : period])
+    return (
+        len(rounds) >= 7
+        and bool(np.ptp(rounds / grid.span, axis=0)[grid.places].max(initial=0) < 0.05)
+        and bool(grid.places.any())
+    )
 
 
 def farm(subject: Subject, grid: Grid, arena: Arena) -> Loop | None:

@@ -108,3 +108,13 @@ def test_what_cannot_be_loaded_names_the_cause(toy, body, cause):
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
         luban.check("CartPole-v1", **options)
+
+
+def test_a_wrong_shape_does_not_hide_a_seeding_fault(toy):
+    target = toy("""
+        observation_space = gym.spaces.Box(-1.0, 1.0, (2,), np.float32)
+        def hook(self):
+            self.x *= np.random.random()
+    """)
+    report = luban.check(target, ignore=all_but("obs-shape", "global-rng"))
+    assert [finding.rule for finding in report.findings] == ["obs-shape", "global-rng"]

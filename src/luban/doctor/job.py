@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 JOB, JOURNAL, REPORT, OUTPUT, STACK, SCRATCH = "job", "journal", "report.json", "output", "stack", "scratch"
+COMPILE_SECONDS = 600  # the longest wait for a Luban class to compile
 
 # Each probe, in the order they run, with what it does and its share of the time.
 PROBES = {

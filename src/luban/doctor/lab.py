@@ -16,14 +16,14 @@ from luban.doctor.ambient import Ambient, mix
 from luban.doctor.commons import Commons
 from luban.doctor.copies import Freezer
 from luban.doctor.episode import Episode
-from luban.doctor.job import Job
+from luban.doctor.job import COMPILE_SECONDS, Job
 from luban.doctor.journal import Journal
 from luban.doctor.observations import Features
 from luban.doctor.report import SEVERITIES, Severity
 from luban.doctor.source import Place, Source
 from luban.doctor.views import FirstCopy
 
-BUILD_PATIENCE = 3  # importing and compiling may take this many times as long as any other call
+BUILD_PATIENCE = 3  # importing and building may take this many times as long as any other call
 COSTS = {"step": 1, "reset": 3, "copying": 2, "constructor": 10}  # budgets are counted in these, not seconds
 
 
@@ -57,9 +57,10 @@ class Watchdog:
             self._due = now + 0.25
             faulthandler.dump_traceback_later(self._patience + 0.25, file=self._log, exit=True)
 
-    def relax(self) -> None:
+    def relax(self, compiles: bool = False) -> None:
         self._due = 0.0
-        faulthandler.dump_traceback_later(BUILD_PATIENCE * max(self._patience, 10), file=self._log, exit=True)
+        seconds = BUILD_PATIENCE * max(self._patience, 10)
+        faulthandler.dump_traceback_later(max(seconds, COMPILE_SECONDS * compiles), file=self._log, exit=True)
 
 
 @dataclass
@@ -156,7 +157,7 @@ class Lab:
     def build_raw(self, salt: int = 0, clean: bool = True, **options: Any) -> Any:
         """A new instance. `salt` chooses the randomness around it; `clean` undoes what others left behind."""
         self.enter("constructor")
-        self.watchdog.relax()
+        self.watchdog.relax(compiles=self.is_luban)
         if clean:
             self.commons.restore()
         self.ambient.fix("constructor", salt)

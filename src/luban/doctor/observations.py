@@ -105,8 +105,8 @@ class Part:
 
 
 class Features:
-    def __init__(self, space: spaces.Space, given_names: Any = None) -> None:
-        self.space = space
+    def __init__(self, space: spaces.Space, given_names: Any = None, lenient: bool = False) -> None:
+        self.space, self._lenient = space, lenient  # lenient where the space is not the env's own
         self.parts: list[Part] = []
         self.names: list[str] = []
         kinds: list[str] = []
@@ -135,6 +135,7 @@ class Features:
 
     def read(self, observation: Any, complain: Complain) -> np.ndarray | None:
         """The features, or None where the observation is too malformed to give any."""
+        complain = (lambda *_, **__: None) if self._lenient else complain
         if not self.parts[0].key:
             return self.parts[0].read(observation, complain)
         values: list[Any] = []

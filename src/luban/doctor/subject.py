@@ -38,6 +38,7 @@ class Subject:
         self.episode = Episode(None)
         self.mask: np.ndarray | None = None
         self.tables: np.ndarray | None = None  # a Luban env's mask, where it has several heads
+        self.seen: Any = None  # the last observation, as it was returned
         self.watchful = False  # also watch the generators, infos and reward terms
         self.tampered = False  # its state was set from outside, so what it does is not its fault
         self.may_renew = env is None
@@ -147,7 +148,7 @@ class Subject:
 
     def _receive(self, observation: Any, info: dict[Any, Any], call: str) -> None:
         lab, episode = self.lab, self.episode
-        vector = None
+        vector, self.seen = None, observation
         if observation is not None or call == "step":
             vector = lab.features.read(observation, self.complain)
         if vector is None:

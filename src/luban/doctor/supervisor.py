@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from luban.doctor import job as files
-from luban.doctor.job import PROBES, Death, Job
+from luban.doctor.job import COMPILE_SECONDS, PROBES, Death, Job
 from luban.doctor.journal import Journal
 from luban.doctor.report import Report
 from luban.errors import InputError
@@ -99,7 +99,9 @@ class Child:
                 return self._cause(code)
             if calls != self.journal.count:
                 moved, calls = now, self.journal.count
-            if now - moved > 4 * max(self.job.patience, 10):
+            if now - moved > 4 * max(self.job.patience, 10) + COMPILE_SECONDS * (
+                self.journal.call == "constructor"
+            ):
                 return f"hangs: it had not returned after {now - moved:.0f} s"
             if now > next_census:
                 next_census = now + 0.5

@@ -2,12 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from luban.doctor import policies, state
 from luban.doctor.episode import Episode
 from luban.doctor.lab import Lab
+from luban.doctor.observations import Features
 from luban.doctor.source import TERMINATED, TRUNCATED, names_in
 from luban.doctor.subject import Policy, Subject
 
@@ -30,7 +34,25 @@ def schedule(lab: Lab) -> Iterator[tuple[str, Policy]]:
                 yield f"always {lab.controls.show(action)}", policies.constant(action)
 
 
+def _space_of(observation: Any) -> spaces.Space:
+    if isinstance(observation, dict):
+        return spaces.Dict({key: _space_of(part) for key, part in observation.items()})
+    return spaces.Box(-np.inf, np.inf, np.shape(observation), np.float64)
+
+
+def _fit_features(lab: Lab) -> None:
+    """Where no observation fits the space, go on with one that does, so that this fault hides no other."""
+    if lab.episodes or lab.is_luban:
+        return
+    with Subject(lab) as subject:
+        episode = subject.play(0, policies.uniform(lab.rng("fit")), 2)
+    if lab.broke("obs-shape") and len(episode) and np.isnan(episode.observations).all():
+        with suppress(TypeError, ValueError):
+            lab.features = Features(_space_of(subject.seen), lenient=True)
+
+
 def explore(lab: Lab) -> None:
+    _fit_features(lab)
     lab.episodes = []
     allowance = lab.allow(STEPS)
     limit, patient = EPISODE_STEPS, 3

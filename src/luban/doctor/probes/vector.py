@@ -28,7 +28,7 @@ def vector(lab: Lab) -> None:
     if not lab.is_vector and not (spec and spec.vector_entry_point):
         raise Stop("it has no vector form of its own")
     lab.enter("constructor")
-    lab.watchdog.relax()
+    lab.watchdog.relax(compiles=lab.is_luban)
     env = lab.build_raw() if lab.is_vector else gym.make_vec(spec, 3, **lab.target.settings)  # type: ignore[arg-type]
     try:
         Batch(lab, env).examine()

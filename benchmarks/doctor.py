@@ -9,6 +9,7 @@ any exception or warning that the healthy env does not also get.
 """
 
 import argparse
+import copy
 import re
 import statistics
 import sys
@@ -17,6 +18,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from luban.adapters.targets import load_target
@@ -121,8 +123,24 @@ def score(name, options):
         )
 
 
+def reproduces(name, finding):
+    """Whether an error shows on a plain instance; None where there is no recipe for that."""
+    env = load_target(name).make()
+    if finding.rule in ("obs-out-of-bounds", "obs-dtype") and finding.seed is not None:
+        observation = env.reset(seed=finding.seed)[0]
+        for action in finding.actions:
+            observation = env.step(np.asarray(action, env.action_space.dtype)[()])[0]
+        return not env.observation_space.contains(observation)
+    if finding.rule == "copy-differs":
+        env = load_target(name).make(reset_noise_scale=0.5)
+        return not np.array_equal(copy.deepcopy(env).reset(seed=0)[0], env.reset(seed=0)[0])
+    return None
+
+
 def published(options):
-    print("| Env | Errors | Warnings | Rules skipped | Seconds |\n|---|---|---|---|---|")
+    print(
+        "| Env | Errors | Warnings | Errors reproduced | Rules skipped | Seconds |\n|---|---|---|---|---|---|"
+    )
     for name in filter(re.compile(options.only).search, PUBLISHED):
         try:
             report = check(name, seed=options.seed)
@@ -132,7 +150,8 @@ def published(options):
         rules = [
             sorted({f.rule for f in report.findings if f.severity == level}) for level in ("error", "warning")
         ]
-        cells = [name, *map(", ".join, rules), len(report.skipped), f"{report.seconds:.0f}"]
+        confirmed = f"{sum(bool(reproduces(name, error)) for error in report.errors)} / {len(report.errors)}"
+        cells = [name, *map(", ".join, rules), confirmed, len(report.skipped), f"{report.seconds:.0f}"]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
         if options.verbose:
             print(report, file=sys.stderr)

@@ -144,9 +144,7 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
 
 def _sight_death(lab: Lab, death: Death) -> None:
     if death.call == "render" or (death.probe == "rendering" and death.call != "close"):
-        if NO_SCREEN.search(death.output) or (
-            "ends" in death.cause and NO_SCREEN.search(str(death.stack[:2]))
-        ):
+        if NO_SCREEN.search(death.output) or ("ends" in death.cause and NO_SCREEN.search(str(death.stack))):
             lab.unchecked["render-broken"] = "its graphics library cannot start without a display"
             return
         rule = "render-broken"

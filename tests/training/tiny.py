@@ -150,7 +150,7 @@ class Endless(gym.Env):
 
     def step(self, action):
         self.left -= self.ends
-        return self.left, 1.0, self.left == 0, False, {}
+        return self.left, 1.0, self.left == 0, False, {"ragged": np.zeros(self.left)}
 
 
 def angle_sign(observations):

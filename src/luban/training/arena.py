@@ -43,11 +43,9 @@ class Arena:
         inner = getattr(env, "unwrapped", env)
         self.metric_names = getattr(inner, "metric_names", None)  # only Luban's interface has them
         self.trusted = bool(getattr(inner, "compiled", False))  # it refuses NaNs itself
-        self.has_mask_method = hasattr(inner, "envs") and _has(inner.envs[0], "action_masks")
+
         obs, info = env.reset(seed=seed)
-        self.interface = Interface.of(env, masked=self._find_mask(obs, info) is not None)
-        if not self.interface.choosers:
-            self.interface = Interface.of(env, masked=False)
+        self.interface = Interface.of(env, masked=MASK_KEY in info)
         self.decode = Decoder(self.interface)
         self._start(obs, info)
 
@@ -112,7 +110,7 @@ class Arena:
 
     def _observe(self, obs: Any, info: Mapping[str, Any]) -> None:
         self.obs: Arrays = split(self.interface.observations, obs)
-        self.mask: np.ndarray | None = self._read_mask(obs, info) if self.interface.masked else None
+        self.mask: np.ndarray | None = self._read_mask(info) if self.interface.masked else None
 
     def _reset(self, ended: np.ndarray) -> None:
         before = self.mask
@@ -121,19 +119,9 @@ class Arena:
             # Gymnasium's vector envs give infos only for the copies that they reset.
             self.mask = np.where(self._by_row(ended)[:, None], self.mask, before)
 
-    def _find_mask(self, obs: Any, info: Mapping[str, Any]) -> Any:
-        if MASK_KEY in info:
-            return info[MASK_KEY]
-        if isinstance(obs, dict) and MASK_KEY in obs:
-            return obs[MASK_KEY]
-        return self.env.call("action_masks") if self.has_mask_method else None
-
-    def _read_mask(self, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
-        mask, width = self._find_mask(obs, info), self.interface.mask_width
-        if mask is None:
-            return np.ones((self.copies, width), bool)
-        if not isinstance(mask, np.ndarray) or mask.dtype == object:  # lists, or a tuple with a row per head
-            mask = np.array([np.ones(width) if flags is None else np.hstack(flags) for flags in mask])
+    def _read_mask(self, info: Mapping[str, Any]) -> np.ndarray:
+        width = self.interface.mask_width
+        mask = info[MASK_KEY] if MASK_KEY in info else np.ones((self.copies, width), bool)
         if mask.shape[-1] != width:
             raise InputError(
                 f"the env's action mask has {mask.shape[-1]} flags, but its actions need {width}"
@@ -181,7 +169,3 @@ def merged(parts: list[Episodes]) -> Episodes:
         )
         for name, gap in names.items()
     }
-
-
-def _has(env: Any, name: str) -> bool:
-    return env.has_wrapper_attr(name) if hasattr(env, "has_wrapper_attr") else hasattr(env, name)

@@ -43,7 +43,14 @@ class Interface:
             sensors = tuple(tuple((float(a), float(b), bool(c)) for a, b, c in leaf) for leaf in sensors)
         plain = tuple(replace(head, enum=None) for head in heads)  # a policy holds no user's class
         return cls(
-            observations, actions, plain, uses, masked, tuple(h.labels for h in heads), features, sensors
+            observations,
+            actions,
+            plain,
+            uses,
+            masked and any(head.discrete for head in heads),
+            tuple(h.labels for h in heads),
+            features,
+            sensors,
         )
 
     @cached_property

@@ -83,7 +83,6 @@ def complete(traits: Traits, given: dict[str, Any]) -> Options:
         "early_stop": not {"steps", "minutes"} & set(given),
         "gamma": 0.995 if (traits.max_steps or 0) > 500 else 0.99,
         "episode_limit": None if traits.max_steps else DEFAULT_EPISODE_LIMIT,
-        "eval_episodes": 1000 if traits.compiled and (traits.max_steps or 1e9) <= 1000 else 100,
         "convolve": convolve,
         "normalise_observations": given.get("normalise", True),
     }

@@ -54,7 +54,8 @@ def evaluate(
     ):
         arena: Arena
         if is_game(opened):
-            opponent = opponent or opened.settings.get("opponent") or options["bots"][-1]
+            trained_against = np.ravel(opened.settings.get("opponent", options.get("bots", "random")))
+            opponent = opponent or str(trained_against[-1])
             arena = _match(world, copies, first_seed, opponent)
         elif opponent is not None:
             raise InputError(f"{opened.name} has one player, so it takes no opponent")

@@ -68,7 +68,7 @@ class Judge:
             episodes = self._play(player, Use.EVALUATION, self.episodes)
             is_cheap = self._cost(episodes) < (5000 if self.compiled else 1000)
             if is_cheap and not self.bots:
-                episodes = self._play(player, Use.EVALUATION, self.options.eval_episodes)
+                episodes = self._play(player, Use.EVALUATION, self._enough(episodes["length"].mean()))
             baselines[name] = Evaluation.of(episodes).to_json()
         self.findings.baselines = baselines
 
@@ -82,6 +82,7 @@ class Judge:
             "score": float(scores.mean()),
             "error": standard_error(scores),
         }
+        check["length"] = float(episodes["length"].mean())
         record = max(findings.checks, key=lambda past: past["score"], default=check)
         findings.checks.append(check)
         # Later is better unless the evidence says otherwise: the record itself owes something to luck.
@@ -110,12 +111,13 @@ class Judge:
         """Whether the policy has left the baselines behind, and twice the steps would add almost nothing."""
         findings = self.findings
         recent = [(np.log2(c["steps"]), c["score"]) for c in findings.checks if c["steps"] >= 0.4 * steps]
-        unsolved = self.threshold is not None and findings.solved_steps is None
-        too_soon = self.threshold is None and steps < LEAST_BEFORE_SETTLING * self.options.steps
-        if self.bots or unsolved or too_soon or len(recent) < 5:
+        too_soon = findings.solved_steps is None and steps < LEAST_BEFORE_SETTLING * self.options.steps
+        if self.bots or too_soon or len(recent) < 5:
             return False
         record = max(findings.checks, key=lambda check: check["score"])
         gain = record["score"] - max(baseline["return_mean"] for baseline in findings.baselines.values())
+        if self.threshold is not None and self.threshold - record["score"] > SETTLED_GAIN * gain:
+            return False
         doublings, scores = np.transpose(recent)
         (slope, _), covariance = np.polyfit(doublings, scores, 1, cov=True)
         is_steady = slope + np.sqrt(covariance[0, 0]) <= SETTLED_GAIN * gain
@@ -123,9 +125,10 @@ class Judge:
 
     def measure(self, policy: Policy) -> list[Evaluation]:
         """On fresh seeds: one result, or one against each bot."""
+        count = self._enough(max(check["length"] for check in self.findings.checks[-3:]))
         if not self.bots:
-            return [Evaluation.of(self._play(policy, Use.EVALUATION, self.options.eval_episodes))]
-        rounds = -(-self.options.eval_episodes * len(self.bots) // self.arena.rows)
+            return [Evaluation.of(self._play(policy, Use.EVALUATION, count))]
+        rounds = -(-count * len(self.bots) // self.arena.rows)
         episodes = self._play(policy, Use.EVALUATION, rounds * self.arena.rows)
         return [Evaluation.of(part, name) for name, part in self._by_bot(episodes)]
 
@@ -133,6 +136,11 @@ class Judge:
         checks = self.findings.checks
         policies, bots = fit_ratings([check["points"] for check in checks], self.arena.rows // len(self.bots))
         return {"bots": bots, "policies": {str(c["steps"]): r for c, r in zip(checks, policies, strict=True)}}
+
+    def _enough(self, length: float) -> int:
+        """Episodes for a final measurement: many, unless they are long."""
+        most, steps = (1000, 300_000) if self.compiled else (100, 25_000)
+        return self.options.eval_episodes or int(np.clip(steps / length, most // 10, most))
 
     def _confirms(self, policy: Policy, returns: np.ndarray, steps: int) -> bool:
         """Plays fresh episodes until the mean is surely above the threshold, or seems not to be."""

@@ -14,6 +14,7 @@ from luban.training.plan import Plan
 from luban.training.policy import MASK_KEY, Policy
 from luban.training.scores import Evaluation
 from luban.training.seeds import Use, env_seed
+from luban.training.worlds import Essentials
 
 MOST_FRAMES = 100
 MOST_STEPS_A_FRAME = 8
@@ -55,7 +56,12 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
     path = folder / "policy.gif"
     try:
         with _no_devices(), closing(target.make(render_mode="rgb_array")) as env:
-            frames = _frames(env, policy, env_seed(plan.options.seed, Use.EVALUATION), stride)
+            frames = _frames(
+                env if target.luban_class else Essentials(env),
+                policy,
+                env_seed(plan.options.seed, Use.EVALUATION),
+                stride,
+            )
             write_gif(frames, path, (env.metadata.get("render_fps") or 30) / stride)
     except Exception as error:  # such as a simulator with no display
         path.unlink(missing_ok=True)
@@ -92,8 +98,6 @@ def _frames(env: Any, policy: Policy, seed: int, stride: int) -> Iterator[np.nda
                 break
             for _ in range(stride):
                 mask = info.get(MASK_KEY) if policy.interface.masked else None
-                if mask is None and policy.interface.masked and env.has_wrapper_attr("action_masks"):
-                    mask = env.get_wrapper_attr("action_masks")()
                 obs, _, terminated, truncated, info = env.step(policy(obs, mask))
                 if ended := terminated or truncated:
                     break

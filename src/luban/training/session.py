@@ -23,7 +23,7 @@ from luban.training.storage import prefixed, read_tensors, reading, under, write
 from luban.training.worlds import World
 
 SECONDS_BETWEEN_CHECKPOINTS = 5
-ROWS_IN_A_RUN = 400
+ROW_GROWTH = 0.015  # each row of metrics covers this share of the steps before it
 
 
 class Learner(Protocol):
@@ -79,6 +79,7 @@ class Session:
         if self.options.curriculum:
             self._follow_curriculum()
             self.arena.restart(seed)
+        self.usual_length = 0
         self.latest: dict[str, float] = {}
         self.ending = "the budget was spent"
 
@@ -109,11 +110,11 @@ class Session:
             self.judge.measure_baselines()
         if self.check_first:
             self.judge.check(self.learner.policy(), budget.steps)
-        length = round(findings.baselines["random"]["length_mean"])
+        length = self.usual_length = round(findings.baselines["random"]["length_mean"])
         if self.plan.compiled:
             self.arena.stagger(length, self.rng)
         findings.next_check = findings.next_check or min(4 * length * self.judge.episodes, options.steps / 10)
-        averages, logged, checked_at = Averages(), (budget.steps, budget.seconds), budget.progress(options)
+        averages, logged = Averages(), (budget.steps, budget.seconds)
         next_row, next_save = 0.0, budget.seconds + SECONDS_BETWEEN_CHECKPOINTS
         ended = budget.progress(options) >= 1
         while not ended:
@@ -121,10 +122,8 @@ class Session:
             budget.seconds = time.perf_counter() - started
             progress = budget.progress(options)
             ended, row = progress >= 1, {}
-            # Against a clock, the steps of the whole run are not known.
-            overdue = options.minutes and progress - checked_at > 0.05 and not self.league
-            if ended or overdue or budget.steps >= findings.next_check:
-                row, checked_at = self._check(may_settle), progress
+            if ended or budget.steps >= findings.next_check:
+                row = self._check(may_settle)
                 ended = budget.progress(options) >= 1
             if row or budget.steps >= next_row:
                 speed = (budget.steps - logged[0]) / max(budget.seconds - logged[1], 1e-9)
@@ -132,13 +131,14 @@ class Session:
                 self.latest |= (row := row | {"steps_per_second": speed})
                 self.log.write(row)
                 averages, logged = Averages(), (budget.steps, budget.seconds)
-                next_row = budget.steps * (1 + min(0.02, 1 / (ROWS_IN_A_RUN * progress)))
+                next_row = budget.steps * (1 + ROW_GROWTH)
             metrics = self.latest | averages.means()
             update = Update(budget.steps, budget.seconds, progress, metrics, self.env, self.learner.policy)
             # `is`, so that a callback which returns a number or an array stops nothing.
             if any([callback(update) is False for callback in callbacks]) and not ended:
                 self.ending, ended = "the callback stopped it", True
-                self.log.write({"steps": budget.steps, "seconds": budget.seconds, **self._check(False)})
+                if "eval/return" not in row:
+                    self.log.write({"steps": budget.steps, "seconds": budget.seconds, **self._check(False)})
             if ended or budget.seconds >= next_save:
                 self.save()
                 next_save = time.perf_counter() - started + SECONDS_BETWEEN_CHECKPOINTS
@@ -173,7 +173,8 @@ class Session:
             report |= self.league.advance(episodes, self.learner.policy, budget.steps, progress)
             if episodes and self.league.arena.opposed:  # against itself it wins half, whatever it has learnt
                 episodes = selected(episodes, episodes["game"] < self.league.arena.opposed)
-        averages.add_episodes(episodes)
+        if self.arena.clock >= self.usual_length:  # until then, only the short episodes have ended
+            averages.add_episodes(episodes)
         averages.add(report)
 
     def _check(self, may_settle: bool) -> dict[str, float]:

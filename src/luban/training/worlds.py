@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from gymnasium.vector import AutoresetMode
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from luban.adapters.targets import Target
 from luban.training.arena import Arena
 from luban.training.games import GameArena, Rival
+from luban.training.policy import MASK_KEY
 
 SOLO_SETTINGS = ("opponent", "seat")  # they make a game a single-agent env
 
@@ -22,6 +25,35 @@ def is_self_play(target: Target) -> bool:
     return is_game(target) and not ("opponent" in target.settings and target.luban_class)
 
 
+class Essentials(gym.Wrapper):
+    """Keeps only success and the mask of an info: batching the rest is slow, and fails if it is ragged."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        has_method = env.has_wrapper_attr("action_masks")
+        self.ask_for_mask = env.get_wrapper_attr("action_masks") if has_method else lambda: None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options or None)
+        return obs, self._kept(obs, info)
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        kept = self._kept(obs, info)
+        if (terminated or truncated) and "is_success" in info:
+            kept["is_success"] = bool(info["is_success"])
+        return obs, reward, terminated, truncated, kept
+
+    def _kept(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
+        mask = info.get(MASK_KEY, obs.get(MASK_KEY) if isinstance(obs, dict) else None)
+        if mask is None and (mask := self.ask_for_mask()) is None:
+            return {}
+        flags = (
+            mask.ravel() if isinstance(mask, np.ndarray) else np.hstack(mask)
+        )  # it may have a row for each head
+        return {MASK_KEY: flags.astype(bool)}
+
+
 class World(ExitStack):
     """Builds batches of one target, and closes them all on exit."""
 
@@ -30,7 +62,11 @@ class World(ExitStack):
         self.target, self.limit = target, limit
 
     def solo(self, copies: int, seed: int) -> Arena:
-        env = self.target.make_vec(copies, AutoresetMode.DISABLED)
+        if self.target.luban_class:
+            env = self.target.make_vec(copies, AutoresetMode.DISABLED)
+        else:
+            makers = [lambda: Essentials(self.target.make())] * copies
+            env = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
         self.callback(env.close)
         return Arena(env, copies, seed, self.limit)
 

@@ -9,6 +9,7 @@ SECONDS, LAG_SECONDS, TOP_SPEED = 0.05, 0.1, 1.5  # the speed in radians a secon
 UPPER_ARM, FOREARM = 0.5, 0.4  # metres
 STILL_VOLTS, MAX_VOLTS = 5.0, 10.0
 LIMITS = ((-1.6, 1.6), (-0.2, 1.8), (-2.5, -0.2))  # base, shoulder and elbow, in radians
+DIGITS = (1, 3, 9)  # of a discrete action, in base 3
 TOLERANCE, HOLDING_STEPS = 0.02, 20
 
 
@@ -42,6 +43,7 @@ class Arm(luban.Env):
     )
     max_steps = 60
     fps = 1 / SECONDS
+    train_options = {"steps": "3M", "hidden": (32, 32), "gamma": 0.9, "learning_rate": 0.008}  # noqa: RUF012
 
     joints: luban.Array[Joint] = luban.array(3)
     offset: luban.Array[float] = luban.observed(-1.0, 1.0, shape=3)
@@ -71,10 +73,7 @@ class Arm(luban.Env):
     def step(self, action: Any) -> None:
         chatter = 0.0
         for axis in range(3):
-            if self.discrete:
-                volts = STILL_VOLTS * (action // (1, 3, 9)[axis] % 3)
-            else:
-                volts = action.volts[axis]
+            volts = STILL_VOLTS * (action // DIGITS[axis] % 3) if self.discrete else action.volts[axis]
             chatter += abs(volts - self.joints[axis].volts) / 3
             self.drive(self.joints[axis], volts, *LIMITS[axis])
         distance = self.measure()
@@ -102,15 +101,21 @@ class Arm(luban.Env):
         return math.hypot(*offset)
 
     @luban.bot
-    def baseline(self, action: Any) -> Any:
-        """Exact inverse kinematics, and a critically damped servo on each joint."""
+    def baseline(self, action: Any = None) -> int | None:
+        """Exact inverse kinematics, and a damped servo on each joint."""
         cos = (self.reach**2 + self.height**2 - UPPER_ARM**2 - FOREARM**2) / (2 * UPPER_ARM * FOREARM)
         elbow = -math.acos(min(max(cos, -1.0), 1.0))
         droop = math.atan2(FOREARM * math.sin(elbow), UPPER_ARM + FOREARM * math.cos(elbow))
         wanted = self.bearing, math.atan2(self.height, self.reach) - droop, elbow
+        choice = 0
         for axis in range(3):
             speed = 10 * (wanted[axis] - self.joints[axis].angle) - 0.5 * self.joints[axis].speed
-            action.volts[axis] = STILL_VOLTS * (1 + min(max(speed / TOP_SPEED, -1.0), 1.0))
+            level = 1 + min(max(speed / TOP_SPEED, -1.0), 1.0)
+            if self.discrete:
+                choice += round(level) * DIGITS[axis]
+            else:
+                action.volts[axis] = STILL_VOLTS * level
+        return choice if self.discrete else None
 
     def controls(self, keys: "luban.Keys") -> Any:
         """Left and right turn the base, up and down the shoulder, and Q and E the elbow."""
@@ -124,12 +129,10 @@ class Arm(luban.Env):
             ahead, left = reach * math.cos(bearing), reach * math.sin(bearing)
             return 0.9 * ahead - 0.45 * left, height + 0.18 * ahead + 0.35 * left
 
-        canvas.view(-0.55, -0.75, 1.45, 0.95)
+        canvas.view(-0.95, -0.8, 1.55, 1.05)
         base, shoulder, elbow = (joint.angle for joint in self.joints)
         floor, tip = -0.35, reach_and_height(shoulder, elbow)
-        canvas.polygon(
-            [seen(0.08 * k, 0.95, floor) for k in range(-22, 23)] + [seen(math.pi, 0.25, floor)], "dark"
-        )
+        canvas.polygon([seen(math.tau * k / 60, 0.9, floor) for k in range(60)], "dark")
         canvas.line(0, floor, *seen(base, tip[0], floor), "black", stroke=6, alpha=0.6)
         target = seen(self.bearing, self.reach, self.height)
         canvas.line(*target, *seen(self.bearing, self.reach, floor), "green", stroke=1)

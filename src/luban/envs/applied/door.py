@@ -31,6 +31,7 @@ class Door(luban.Env):
     action = luban.Continuous(right=(-1.0, 1.0), ahead=(-1.0, 1.0), twist=(-1.0, 1.0))
     max_steps = 150
     fps = 10
+    train_options = {"steps": "1M", "hidden": (32, 32), "learning_rate": 0.006}  # noqa: RUF012
 
     pay: Pay = luban.setting(Pay.POTENTIAL)
 

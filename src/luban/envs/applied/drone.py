@@ -33,6 +33,7 @@ class Drone(luban.Env):
     max_steps = 150
     fps = 1 / SECONDS
     canvas_size = (420, 420)
+    train_options = {"steps": "4M", "hidden": (64, 64), "learning_rate": 0.004}  # noqa: RUF012
 
     mass: float = luban.setting(luban.Range(0.6, 1.6), low=0.2, high=5.0)
     wind_x: float = luban.setting(luban.Range(-3.0, 3.0), low=-5.0, high=5.0)

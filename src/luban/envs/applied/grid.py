@@ -48,7 +48,7 @@ def parse_map(text: str, name: str = "the map") -> np.ndarray:
     for number, row in enumerate(rows, first):
         if unknown := row.lstrip(SYMBOLS):
             raise luban.InputError(
-                f"{name}, line {number}: unknown symbol {unknown[0]!r} in cell {len(row) - len(unknown) + 1}. "
+                f"{name}, line {number}: unknown symbol {unknown[0]!r} in cell {row.index(unknown[0]) + 1}. "
                 "Use . for floor, # for a wall, S for a start, G for a goal and X for a pit"
                 + ("; to load a file, pass file=PATH" if len(lines) == 1 else "")
             )
@@ -113,6 +113,7 @@ class Grid(luban.Env):
     action = luban.Discrete(len(MOVES))
     max_steps = staticmethod(lambda env: 4 * env.cells.size)
     fps = 5
+    train_options = {"gamma": 0.99}  # noqa: RUF012
 
     row: int = luban.observed(0, lambda env: env.cells.shape[0] - 1, discrete=True)
     column: int = luban.observed(0, lambda env: env.cells.shape[1] - 1, discrete=True)

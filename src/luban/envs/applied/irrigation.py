@@ -24,6 +24,7 @@ class Irrigation(luban.Env):
     action = luban.Continuous(minutes=(0.0, LONGEST_MINUTES))
     max_steps = 7 * STEPS_A_DAY
     fps = 4
+    train_options = {"steps": "1M", "hidden": (32, 32), "gamma": 0.9, "learning_rate": 0.006}  # noqa: RUF012
 
     raw: bool = luban.constant(False)  # hand over the readings as they come
     glint_chance: float = luban.setting(0.03, low=0.0, high=1.0)

@@ -14,15 +14,16 @@ MOVES = [(0.0, 0.0)] + [
 
 
 class Walls(enum.IntEnum):
-    BLOCK = 0  # a move into a wall does nothing
+    BLOCK = 0  # a move into a wall does nothing, and costs 0.2
     PENALISE = 1  # as above, and each step within 0.6 m of a wall costs 5
-    KILL = 2  # a move into a wall costs 5 and ends the episode
+    KILL = 2  # a move into a wall also costs 5 and ends the episode
 
 
 class Room(luban.Env):
     """Cross three rooms, through two doorways that move from episode to episode.
 
-    Observation: the position, the offset to the goal, and how far above each doorway is.
+    Observation: the position, the offset to the goal, how far above each doorway is, and a close-up of
+    the offset to the next doorway or the goal.
     Action 0 stands still, and 1 to 8 step east, north-east and so on.
     Reward: +10 at the goal and -0.02 a step, less what `walls` charges, shaped by the length of the route.
     Ends at the goal, and is truncated after 150 steps.
@@ -31,6 +32,7 @@ class Room(luban.Env):
     action = luban.Discrete(len(MOVES))
     max_steps = 150
     fps = 12
+    train_options = {"steps": "3M", "gamma": 0.97, "entropy_floor": 0, "learning_rate": 0.006}  # noqa: RUF012
 
     walls: Walls = luban.setting(Walls.BLOCK)
 
@@ -39,11 +41,14 @@ class Room(luban.Env):
     to_goal_x: float = luban.observed(-WIDTH, WIDTH)
     to_goal_y: float = luban.observed(-HEIGHT, HEIGHT)
     to_doorway: luban.Array[float] = luban.observed(-HEIGHT, HEIGHT, shape=2)
+    next_x: float = luban.observed(-1.5, 1.5)
+    next_y: float = luban.observed(-1.5, 1.5)
 
     bumps: int = luban.metric()
     walked: float = luban.metric()
 
     arrived: float = luban.reward(10.0)
+    bump: float = luban.reward(-0.2)
     wall: float = luban.reward(-5.0)
     time: float = luban.reward(-0.02)
 
@@ -58,6 +63,7 @@ class Room(luban.Env):
         dx, dy = MOVES[action]
         blocked = self.clearance(dx, dy) < 0
         if blocked:
+            self.bump = 1.0
             self.bumps += 1
         else:
             self.move(dx, dy)
@@ -76,6 +82,12 @@ class Room(luban.Env):
         self.to_goal_x, self.to_goal_y = self.to_goal_x - dx, self.to_goal_y - dy
         self.to_doorway -= dy
         self.walked += math.hypot(dx, dy)
+
+    def observe(self) -> None:
+        self.next_x, self.next_y = self.to_goal_x, self.to_goal_y
+        for wall in (1, 0):
+            if self.x < WALL_XS[wall] + HALF_WALL + BODY:
+                self.next_x, self.next_y = WALL_XS[wall] - self.x, self.to_doorway[wall]
 
     def clearance(self, dx: float, dy: float) -> float:
         """The gap between the body and the nearest wall, after a move."""

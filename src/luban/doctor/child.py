@@ -30,7 +30,7 @@ from luban.doctor.probes.gaming import search
 from luban.doctor.probes.influence import influence
 from luban.doctor.probes.intake import intake
 from luban.doctor.probes.isolation import leaks, sharing
-from luban.doctor.probes.rendering import rendering
+from luban.doctor.probes.rendering import rendering, try_graphics
 from luban.doctor.probes.resources import memory, resources
 from luban.doctor.probes.seeding import seeding
 from luban.doctor.probes.survey import survey
@@ -69,6 +69,9 @@ def examine(lab: Lab) -> Report:
         needed.add("seeding")
     plan = [name for name in RUNNERS if name in needed | {"explore"}]
     stopped: dict[str, str] = {}
+    if "rendering" in plan:
+        lab.journal.open_probe(list(PROBES).index("rendering"))
+        _run(lab, "rendering", try_graphics, {})
     for position, name in enumerate(plan):
         lab.journal.open_probe(list(PROBES).index(name))
         share = PROBES[name][1] / sum(PROBES[later][1] for later in plan[position:])

@@ -38,7 +38,7 @@ OFF_SCREEN = {
 
 def supervise(job: Job, memory_limit: float, progress: Progress | None) -> Report:
     """Each time the env kills its process, start again and go round the fatal call."""
-    started = time.monotonic()
+    started, budget = time.monotonic(), job.seconds
     while True:
         with tempfile.TemporaryDirectory(prefix="luban-check-", ignore_cleanup_errors=True) as folder:
             result = Child(job, Path(folder), memory_limit).wait(progress)
@@ -50,6 +50,7 @@ def supervise(job: Job, memory_limit: float, progress: Progress | None) -> Repor
             said = f"\nIts last output:\n{result.output[-600:]}" if result.output else ""
             raise InputError(f"cannot check the env: {doing} {result.cause}{said}")
         job.deaths.append(result)
+        job.seconds = max(budget - (time.monotonic() - started), budget / 3)
 
 
 class Child:

@@ -44,7 +44,11 @@ class Endings:
         if self.declared:
             return "success" if episode.success else "failure"
         last, margin = episode.rewards[-1], 1e-9 * (1 + abs(self._good))
-        return "success" if last > self._good + margin else "failure" if last < self._bad - margin else "end"
+        # Where living pays, a high last step may just be a fast fall, so success must stand out.
+        stands_out = self.typical <= 0 or len(episode) < 2 or last > 1.5 * episode.rewards[-2]
+        if last > self._good + margin and stands_out:
+            return "success"
+        return "failure" if last < self._bad - margin else "end"
 
 
 class Arena:

@@ -5,7 +5,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest import mock
 
@@ -46,6 +46,20 @@ def rendering(lab: Lab) -> None:
             Screening(lab, mode, waits).run(
                 [trials[0].start(5)] if mode == "human" and _paced(lab) else trials
             )
+
+
+def try_graphics(lab: Lab) -> None:
+    """Draw one frame. OpenGL aborts the process where it has no display, which costs least at the start."""
+    if "rgb_array" in (lab.metadata.get("render_modes") or ()) and sys.modules.keys() & {
+        "mujoco",
+        "glfw",
+        "pyglet",
+    }:
+        lab.enter("render")
+        with suppress(Exception), Subject(lab, render_mode="rgb_array") as subject:
+            subject.reset(0)
+            lab.enter("render")
+            subject.env.render()
 
 
 def _mode_given(lab: Lab) -> bool:

@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -200,3 +202,24 @@ def test_settings_come_back_as_they_were_given(train):
     with pytest.raises(luban.InputError, match="odd was <object"):
         open_target(run)
     np.testing.assert_equal(dict(open_target(run, {"odd": 0}).settings), settings | {"odd": 0})
+
+
+def test_a_script_finds_its_own_classes_without_running_twice(named, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        Path(named("tiny:Match").rpartition(":")[0]).read_text()
+        + "import luban\nprint('ran')\n"
+        + "luban.train(Match, out='run', steps=1, quiet=True, media=False)\n"
+        + "luban.training.runs.IN_HAND.clear()\nluban.evaluate('run')\n"
+    )
+    assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "ran\n"
+
+
+def test_an_env_that_cannot_be_imported_is_found_in_the_same_process(tmp_path):
+    options = {"steps": 1, "quiet": True, "media": False, "num_states": 2, "eval_episodes": 2}
+    run = luban.train(lambda: gym.make("CartPole-v1"), out=tmp_path, discretise=first_is_positive, **options)
+    assert luban.evaluate(run, 3).episodes == 3
+
+
+def first_is_positive(observations):
+    return observations[:, 0] > 0

@@ -10,7 +10,7 @@ from luban.errors import InputError
 from luban.training import features
 from luban.training.blueprint import Blueprint, Interface
 from luban.training.networks import multiplications
-from luban.training.options import FIELDS, Options
+from luban.training.options import FIELDS, Options, takes
 from luban.training.spaces import storage_for
 from luban.training.states import count_states
 
@@ -41,7 +41,7 @@ def choose_algo(traits: Traits, given: dict[str, Any]) -> tuple[str, str]:
     small = states is not None and states * interface.mask_width <= AUTOMATIC_TABLE_CELLS
 
     def open_to(algo: str) -> bool:
-        return not _misfit(algo, traits) and all(algo in FIELDS[name].metadata["algos"] for name in given)
+        return not _misfit(algo, traits) and takes(algo, given)
 
     if traits.self_play:
         return "ppo", "self-play"
@@ -193,10 +193,13 @@ def _within_memory(interface: Interface, options: Options, given: dict[str, Any]
         buffer = given.get("buffer", min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row)))
         options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))
         needed = 2 * row * (options.buffer + 2 * max(batch * options.replay_ratio, options.minibatch))
+    if options.algo != "q":  # a network's inputs and outputs, with their gradients
+        widths = sum(map(features.width, interface.observations)) + sum(options.hidden) + interface.mask_width
+        needed += 16 * max(min(options.minibatch, batch), options.num_envs) * widths
     if needed > psutil.virtual_memory().total:
         raise InputError(
             f"these options need {needed / 2**30:,.1f} GiB for samples, which is more than this machine has. "
-            "Lower num_envs, rollout or buffer"
+            "Lower num_envs, rollout, minibatch or buffer"
         )
     return options
 

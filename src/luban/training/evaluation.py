@@ -11,6 +11,7 @@ from luban.training import runs
 from luban.training.arena import Arena
 from luban.training.games import Rival
 from luban.training.options import checked
+from luban.training.policy import Policy
 from luban.training.scores import Evaluation, play
 from luban.training.seeds import Use, env_seed, generator, seeded_globals
 from luban.training.states import Discretiser
@@ -39,7 +40,9 @@ def evaluate(
     given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
     episodes, seed = given["eval_episodes"], given["seed"]
     opened = runs.open_target(run, settings, target)
-    policy = runs.load(run, which, discretise=discretise or _own_discretiser(run, opened))
+    policy = Policy.read(runs.policy_file(run, which))
+    if source := policy.blueprint.discretiser:
+        policy.discretise = discretise or runs.find_discretiser(source, runs.folder_of(run), opened)
     policy.rng = generator(seed, Use.EVALUATION, 1)
     policy.stochastic = policy.stochastic if stochastic is None else stochastic
     with reading(runs.folder_of(run) / runs.RECORD):
@@ -54,6 +57,8 @@ def evaluate(
     ):
         arena: Arena
         if is_game(opened):
+            if "seat" in (settings or {}):
+                raise InputError("a game is measured from every seat, and the result gives each apart")
             trained_against = np.ravel(opened.settings.get("opponent", options.get("bots", "random")))
             opponent = opponent or str(trained_against[-1])
             arena = _match(world, copies, first_seed, opponent)
@@ -69,12 +74,6 @@ def _name(opponent: runs.RunPath) -> str:
     return opponent if isinstance(opponent, str) else str(Path(opponent))
 
 
-def _own_discretiser(run: runs.RunPath, target: Any) -> Discretiser | None:
-    """The env's function, from the env in hand, which may not be where the run recorded it."""
-    source = runs.load(run, discretise=np.asarray).blueprint.discretiser
-    return getattr(target.creator, "discretise", None) if source == "env" else None
-
-
 def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Arena:
     with World(world.target) as trial:
         games = trial.games(1)
@@ -85,7 +84,8 @@ def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Aren
     opponent = trained.get(opponent, opponent)
     if not Path(opponent).expanduser().exists():
         raise InputError(
-            f"the opponent {_name(opponent)!r} is neither a bot nor a run. {suggest(_name(opponent), [*bots, *trained])}"
+            f"the opponent {_name(opponent)!r} is neither a bot nor a run. "
+            + suggest(_name(opponent), [*bots, *trained])
         )
     rival = runs.load(opponent)
     rival.rng = generator(seed, Use.EVALUATION, 2)

@@ -52,7 +52,7 @@ def export(run: runs.RunPath, onnx: runs.RunPath, *, physical: bool = False, whi
     path = Path(onnx).expanduser()
     if path.suffix.lower() != ".onnx":
         raise InputError(f"the file to write must end in .onnx, and {path} does not")
-    policy = runs.load(run, which, discretise=np.asarray)  # a discretiser is code, so it stays outside
+    policy = Policy.read(runs.policy_file(run, which))  # a discretiser is code, so it stays outside
     inputs = _inputs(policy)
     graph = Graph()
     symbols = _run(

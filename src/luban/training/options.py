@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from os import PathLike
@@ -93,6 +93,10 @@ class Options:
 
 
 FIELDS: dict[str, Field[Any]] = {option.name: option for option in fields(Options)}
+
+
+def takes(algo: str, names: Iterable[str]) -> bool:
+    return all(algo in FIELDS[name].metadata["algos"] for name in names)
 
 
 def checked(given: Mapping[str, Any], source: str = "") -> dict[str, Any]:

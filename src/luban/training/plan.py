@@ -10,7 +10,7 @@ from luban.training import runs
 from luban.training.blueprint import Blueprint
 from luban.training.defaults import Traits, blueprint_for, choose_algo, complete
 from luban.training.games import known_bots
-from luban.training.options import FIELDS, Options, checked
+from luban.training.options import FIELDS, Options, checked, takes
 from luban.training.policy import Policy
 from luban.training.seeds import Use, env_seed
 from luban.training.states import Discretiser
@@ -39,7 +39,7 @@ class Plan:
         """The options that apply, as a run keeps them."""
         options = asdict(self.options).items()
         algo = self.options.algo
-        return {name: value for name, value in options if algo in FIELDS[name].metadata["algos"]}
+        return {name: value for name, value in options if takes(algo, [name])}
 
 
 def make_plan(
@@ -62,11 +62,9 @@ def make_plan(
     intended = advice.get("algo", algo)
     if "algo" in given:
         algo, reason = given["algo"], "as asked"
-    elif "algo" in advice and all(intended in FIELDS[name].metadata["algos"] for name in given):
+    elif "algo" in advice and takes(intended, given):
         algo, reason = intended, "as the env recommends"
-    elif not all(algo in FIELDS[name].metadata["algos"] for name in given) or {"bins", "num_states"} & set(
-        given
-    ):
+    elif not takes(algo, given):
         algo, reason = choose_algo(traits, given)
     if algo != intended:
         advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
@@ -126,8 +124,9 @@ def resumed_plan(
         blueprint = Blueprint.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
     blueprint.interface.require_same(traits.interface, f"the run {folder}")
     if source := blueprint.discretiser:
-        own = getattr(opened.creator, "discretise", None) if source == "env" else None
-        discretise = discretise or own or runs.find_discretiser(source, folder)
+        discretise = (
+            load_target(discretise).creator if discretise else runs.find_discretiser(source, folder, opened)
+        )
     return Plan(opened, Options(**options | given), blueprint, traits.compiled, "resumed", discretise)
 
 

@@ -6,6 +6,7 @@ import platform
 import re
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum
 from importlib.metadata import version
 from os import PathLike
@@ -25,6 +26,12 @@ RunPath = str | PathLike[str]
 RECORD, SUMMARY = "run.json", "summary.json"
 BEST, LATEST, CHECKPOINT = "best.safetensors", "latest.safetensors", "checkpoint.safetensors"
 LIBRARIES = ("luban-rl", "gymnasium", "numpy", "numba", "jax", "optax")
+IN_HAND: dict[tuple[Path, str], Target] = {}  # by run folder and name
+
+
+def keep_in_hand(folder: Path, *targets: Target) -> None:
+    """Lets this process find a run's env and discretiser even if they cannot be imported."""
+    IN_HAND.update({(folder.resolve(), target.name): replace(target, settings={}) for target in targets})
 
 
 def is_run(path: RunPath) -> bool:
@@ -146,6 +153,8 @@ def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target:
 
 def import_named(name: str, folder: Path) -> Target:
     """What a run names. It may not lie in the run itself, where it would be a stranger's code."""
+    if known := IN_HAND.get((folder.resolve(), name)):
+        return known
     place = name if name.endswith(".py") else name.rpartition(":")[0]
     if place.endswith(".py"):
         files = [Path(place).expanduser()]
@@ -162,6 +171,9 @@ def import_named(name: str, folder: Path) -> Target:
         raise InputError(f"it names {name}, and code inside a run folder is never run")
     if place.partition(".")[0] in sys.stdlib_module_names - {"__main__"} and not place.endswith(".py"):
         raise InputError(f"it names {name}, which is no environment")
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if script and Path(place) == Path(script).resolve():  # importing it would run it a second time
+        return replace(load_target(f"__main__:{name.rpartition(':')[2]}"), name=name)
     target = load_target(name)
     if isinstance(target.creator, type) and not hasattr(target.creator, "step"):
         raise InputError(f"it names {name}, which is no environment")
@@ -173,25 +185,26 @@ def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = 
 
     A table over a discretiser needs that function: `discretise`, or else the one that the run names.
     """
-    if which not in ("best", "latest"):
-        raise InputError(f"a run holds the policies 'best' and 'latest', not {which!r}")
-    path = Path(run).expanduser()
-    if not path.is_file() and path.suffix != ".safetensors":
-        path = folder_of(run) / (BEST if which == "best" else LATEST)
-    policy = Policy.read(path)
+    policy = Policy.read(path := policy_file(run, which))
     if source := policy.blueprint.discretiser:
         policy.discretise = discretise or find_discretiser(source, folder_of(path))
     return policy
 
 
-def find_discretiser(source: str, folder: Path) -> Discretiser:
+def policy_file(run: RunPath, which: str) -> Path:
+    if which not in ("best", "latest"):
+        raise InputError(f"a run holds the policies 'best' and 'latest', not {which!r}")
+    path = Path(run).expanduser()
+    return path if path.suffix == ".safetensors" else folder_of(run) / (BEST if which == "best" else LATEST)
+
+
+def find_discretiser(source: str, folder: Path, target: Target | None = None) -> Discretiser:
+    """`target` is the env in hand, which may not be where the run recorded it."""
     try:
-        if source == "env":
-            found = import_named(read_record(folder)["target"], folder).creator.discretise  # type: ignore[attr-defined]
-        else:
-            found = import_named(source, folder).creator
+        if source != "env":
+            return import_named(source, folder).creator
+        env: Any = (target or import_named(read_record(folder)["target"], folder)).creator
+        return env.discretise
     except (InputError, AttributeError) as error:
-        raise InputError(
-            f"cannot find the run's discretiser: {error}\nPass it again as `discretise`."
-        ) from error
-    return found
+        advice = "Pass it again as `discretise`."
+        raise InputError(f"cannot find the run's discretiser: {error}\n{advice}") from error

@@ -85,7 +85,7 @@ class Session:
 
     def start_from(self, policy: Policy, checkpoint: Path) -> None:
         """Take a trained policy, and its critics too where its run still has them."""
-        if checkpoint.is_file() and checkpoint.name == runs.CHECKPOINT:
+        if checkpoint.is_file():
             saved, own = under("learner", read_tensors(checkpoint)[0]), self.learner.tensors()
             if all(name in saved and saved[name].shape == np.shape(array) for name, array in own.items()):
                 self.learner.restore(saved)

@@ -120,6 +120,7 @@ def train(
         session.begin(folder, trained=start is not None)
         origin = runs.read_record(folder).get("init") if resume else init and str(Path(init).resolve())
         runs.write_record(folder, plan.target, options=plan.record(), init=origin)
+        runs.keep_in_hand(folder, plan.target, *([load_target(plan.discretise)] if plan.discretise else []))
         display = Display(quiet)
         display.announce(plan, folder, session.learner.device)
         try:

@@ -93,12 +93,11 @@ class World(ExitStack):
 def declared_limit(target: Target, env: Any) -> int | None:
     """The longest that an episode can last, where the env says."""
     inner = getattr(env, "unwrapped", env)
-    first = inner.envs[0] if hasattr(inner, "envs") else inner
-    limits = [
-        target.settings.get("max_episode_steps"),
-        getattr(getattr(first, "spec", None), "max_episode_steps", None),
-        getattr(inner, "max_steps", None),
-        getattr(target.spec, "max_episode_steps", None),
-        getattr(target.luban_class, "max_steps", None),
-    ]
-    return next((limit for limit in limits if isinstance(limit, int)), None)
+    if target.luban_class:
+        return inner.batch.limit
+    if is_game(target):
+        return getattr(inner, "max_steps", None)
+    first = inner.envs[0]
+    return (
+        first.get_wrapper_attr("_max_episode_steps") if first.has_wrapper_attr("_max_episode_steps") else None
+    )

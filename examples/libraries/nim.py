@@ -4,7 +4,7 @@ import luban
 
 
 class Nim(luban.Env):
-    """Take one to three stones in turn. Whoever takes the last one wins, and the first player can force that."""
+    """Take one to three stones in turn. Whoever takes the last wins, which the first player can force."""
 
     seats = 2
     action = luban.Discrete(3)

@@ -11,7 +11,6 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
-from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from ray.tune.registry import register_env
 
 from luban.adapters.flat import flat_space, flattened, is_flat
@@ -158,5 +157,7 @@ def configure(
                 "RLlib's masking module is for PPO. Give the config a module of your own first, "
                 "which reads the keys action_mask and observations"
             )
+        from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
+
         config.rl_module(rl_module_spec=RLModuleSpec(module_class=ActionMaskingTorchRLModule))
     return config

@@ -31,7 +31,7 @@ class SB3Env(SeparateCopies, VecEnv):
         super().__init__(self.batch.count, self.single_observation_space, self.single_action_space)
         self.metadata = metadata
         self._has_choices = self.action_layout.heads[0].discrete
-        self._returns, self._began = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self._returns, self._began = np.zeros(self.num_envs), [0] * self.num_envs
         self._clock, self._made_at = 0, time.time()
         if seed is not None:
             self.seed(seed)
@@ -46,7 +46,7 @@ class SB3Env(SeparateCopies, VecEnv):
         else:
             rows = self.batch.reset(None, self._seeds)
         self.reset_infos = self._infos(rows)
-        self._returns[:], self._began[:] = 0.0, self._clock
+        self._returns[:], self._began = 0.0, [self._clock] * self.num_envs
         self._reset_seeds()
         self._reset_options()
         if self.render_mode == "human":
@@ -69,19 +69,19 @@ class SB3Env(SeparateCopies, VecEnv):
 
     def _end_episodes(self, rows: Rows, infos: list[Info]) -> None:
         ids = rows[ENDED].nonzero()[0]
-        endings = [infos[index] for index in ids.tolist()]
-        self._add_totals(endings, rows, ids)
-        clock, seconds = self._clock, round(time.time() - self._made_at, 6)
-        columns = self._returns[ids].tolist(), self._began[ids].tolist(), rows[TERMINATED][ids].tolist()
-        self._returns[ids], self._began[ids] = 0.0, clock
-        for info, last, total, began, terminated in zip(
-            endings, self.restart(rows, ids), *columns, strict=True
-        ):
+        ended = ids.tolist()
+        self._add_totals([infos[index] for index in ended], rows, ids)
+        clock, seconds, began = self._clock, time.time() - self._made_at, self._began
+        # A memoryview reads one number far faster than an array does.
+        returns, terminated = self._returns.data, rows[TERMINATED].data
+        for index, last in zip(ended, self.restart(rows, ids), strict=False):
+            info = infos[index]
             info["terminal_observation"] = last
-            info["TimeLimit.truncated"] = not terminated
-            info["episode"] = {"r": total, "l": clock - began, "t": seconds}
+            info["TimeLimit.truncated"] = not terminated[index]
+            info["episode"] = {"r": returns[index], "l": clock - began[index], "t": seconds}
+            returns[index], began[index] = 0.0, clock  # type: ignore[call-overload]
         for key, column in self._own_infos:
-            for index, value in zip(ids.tolist(), by_copy(rows[column][ids]), strict=True):
+            for index, value in zip(ended, by_copy(rows[column][ids]), strict=True):
                 self.reset_infos[index] = self.reset_infos[index] | {key: value}
 
     def action_masks(self, indices: Any = None) -> np.ndarray:

@@ -14,19 +14,29 @@ from luban.training.scores import mean_interval
 from luban.training.storage import write_atomically
 from luban.workflows.sweeps.ranking import Row, Sweep
 
-MOST_CURVES, MOST_SCORES, POINTS = 8, 30, 120
+MOST_CURVES, MOST_SCORES = 8, 30
+POINTS, ENOUGH_POINTS = 120, 8
 PLAIN = {"parse_math": False}  # a `$` in a user's value is no formula
 
 
-def curve_of(row: Row, measure: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """Steps, and a value for each seed and step. A run that stopped early keeps its last value."""
-    wanted = [f"eval/versus/{row.evaluations[0].opponent}", "win_rate"] if measure == "win" else []
+def column_for(sweep: Sweep) -> str | None:
+    """The evaluations during training or, where those are few, the training episodes themselves."""
+    best, measure = sweep.rows[0], sweep.rank_by
+    wanted = [f"eval/versus/{best.evaluations[0].opponent}", "win_rate"] if measure == "win" else []
     wanted += [f"eval/{measure}", f"metric/{measure}", measure]
-    seeds = []
-    for lines in map(read_metrics, row.runs):
-        if not (column := next((name for name in wanted if any(name in line for line in lines)), None)):
-            return None
-        seeds.append(np.array([(line["steps"], line[column]) for line in lines if column in line]).T)
+    lines = read_metrics(best.runs[0])
+    counts = {name: min(sum(name in line for line in lines), ENOUGH_POINTS) for name in wanted}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+
+
+def curve_of(row: Row, column: str | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """Steps, and a value for each seed and step. A run that stopped early keeps its last value."""
+    seeds = [
+        np.array([(line["steps"], line[column]) for line in read_metrics(run) if column in line]).T
+        for run in row.runs
+    ]
+    if not all(seed.size for seed in seeds):
+        return None
     steps = np.linspace(max(seed[0, 0] for seed in seeds), max(seed[0, -1] for seed in seeds), POINTS)
     return steps, np.array([np.interp(steps, *seed) for seed in seeds])
 
@@ -47,9 +57,9 @@ def draw(sweep: Sweep, title: str, path: Path) -> None:
 
 
 def _curves(axes: Any, sweep: Sweep) -> None:
-    seen = []
+    seen, column = [], column_for(sweep)
     for place, row in enumerate(sweep.rows[:MOST_CURVES]):
-        if curve := curve_of(row, sweep.rank_by):
+        if curve := curve_of(row, column):
             steps, values = curve
             seen += [values.min(), values.max()]
             style = {"color": f"C{place}", "zorder": 3 - place / MOST_CURVES}
@@ -58,28 +68,30 @@ def _curves(axes: Any, sweep: Sweep) -> None:
                 low, high = np.array([mean_interval(point) for point in values.T]).T
                 axes.fill_between(steps, low, high, color=f"C{place}", alpha=0.15, linewidth=0)
     if seen:
-        axes.set_ylim(*_limits(seen))
+        _keep_in_scale(axes.get_ylim, axes.set_ylim, seen)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     own = ", each under its own settings" if sweep.score_with else ""
     axes.set_title(f"During training{own}: mean over seeds, with 95% bands", loc="left", fontsize=10)
-    axes.set(xlabel="steps", ylabel=sweep.rank_by)
+    axes.set(xlabel="steps", ylabel=column)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _scores(axes: Any, sweep: Sweep, rows: list[Row]) -> None:
     for place, row in enumerate(rows):
         colour = f"C{place}" if place < MOST_CURVES else "grey"
-        axes.plot(row.interval or [], [place] * len(row.interval or []), color=colour, linewidth=5, alpha=0.3)
+        if row.interval:
+            axes.hlines(place, *row.interval, color=colour, linewidth=6, alpha=0.3)
         axes.plot(row.scores, [place] * len(row.scores), "|", color=colour, markersize=9)
         axes.plot(row.mean, place, "o", color=colour)
     labels = [f"{row.variant.label:.70}   #{place}" for place, row in enumerate(rows, 1)]
     axes.set_yticks(range(len(rows)), labels, fontsize=9, **PLAIN)
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=_limits([score for row in rows for score in row.scores]))
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    _keep_in_scale(axes.get_xlim, axes.set_xlim, [score for row in rows for score in row.scores])
     alike = ", all measured alike" if sweep.score_with else ""
     axes.set_xlabel(f"final {sweep.rank_by}{alike}: each seed, mean and 95% interval")
 
 
-def _limits(values: list[float]) -> tuple[float, float]:
-    """With few seeds an interval can dwarf the data, so the data sets the scale."""
-    margin = 0.15 * (max(values) - min(values)) or 0.5
-    return min(values) - margin, max(values) + margin
+def _keep_in_scale(get: Any, set: Any, values: list[float]) -> None:
+    """With few seeds an interval can dwarf the data, and is then cut off."""
+    margin = 0.5 * (max(values) - min(values)) or 0.5
+    set(max(get()[0], min(values) - margin), min(get()[1], max(values) + margin))

@@ -66,6 +66,11 @@ def test_flags_come_before_a_file_before_the_envs_advice(named, tmp_path, cli):
     assert other.gamma == 0.9 and other.hidden != (8,)
 
 
+def test_a_file_takes_ranges_and_leaves_other_text_alone(tmp_path):
+    (config := tmp_path / "options.toml").write_text('[set]\nwind = "0..3"\nname = "12"\n')
+    assert read_config(config)[1] == {"wind": luban.Range(0, 3), "name": "12"}
+
+
 def test_a_file_from_windows_reads_the_same(tmp_path):
     (config := tmp_path / "options.toml").write_bytes(
         b"\xef\xbb\xbflearning-rate = 1e-3\r\nhidden = [8, 8]\r\n"

@@ -10,7 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from luban.adapters.settings import parse_value
 from luban.errors import InputError, suggest
+from luban.model.fields import Range
 from luban.training.seeds import MAX_COPIES
 
 ALGOS = ("q", "dqn", "ppo", "sac")
@@ -172,4 +176,7 @@ def read_config(file: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, An
     settings = data.pop("set", {})
     if not isinstance(settings, dict):
         raise InputError(f"`set` in {path} must be a table of the env's settings")
+    for name, value in settings.items():  # TOML has no way of its own to write these two
+        if isinstance(value, str) and isinstance(parsed := parse_value(value), Range | np.ndarray):
+            settings[name] = parsed
     return checked(data, f" in {path}"), settings

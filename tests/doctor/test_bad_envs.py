@@ -118,3 +118,12 @@ def test_a_wrong_shape_does_not_hide_a_seeding_fault(toy):
     """)
     report = luban.check(target, ignore=all_but("obs-shape", "global-rng"))
     assert [finding.rule for finding in report.findings] == ["obs-shape", "global-rng"]
+
+
+def test_a_slow_env_still_has_its_seeding_checked(toy):
+    target = toy("""
+        def hook(self):
+            time.sleep(0.05)
+            self.x *= np.random.default_rng().random()
+    """)
+    assert only(luban.check(target, budget=8, ignore=all_but("seed-ignored"))).rule == "seed-ignored"

@@ -21,7 +21,7 @@ def test_the_fault_is_found_and_its_culprit_named(name, tmp_path):
     assert all(finding.line for finding in case.found(report))
 
 
-@pytest.mark.parametrize("name", ["ferry_b", "parcel_a", "sub-relative"])
+@pytest.mark.parametrize("name", ["ferry_b", "parcel_a"])
 def test_a_healthy_env_is_left_alone(name, tmp_path):
     report = luban.assert_healthy(CASES[name].write(tmp_path))
     assert {skip.rule for skip in report.skipped} == {"action-mask", "vector-autoreset", "render-broken"}

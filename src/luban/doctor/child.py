@@ -56,6 +56,7 @@ RUNNERS: dict[str, Callable[[Lab], None]] = {
         influence,
     )
 }
+REPLAYING = ("seeding", "leaks", "sharing", "resources", "copying", "rendering")
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -77,7 +78,10 @@ def examine(lab: Lab) -> Report:
         share = PROBES[name][1] / sum(PROBES[later][1] for later in plan[position:])
         # Twice its share: most probes need less than theirs, and none may starve the rest.
         lab.deadline = time.monotonic() + (end - time.monotonic()) * min(2 * share, (1 + share) / 2)
-        _run(lab, name, RUNNERS[name], stopped)
+        if name in REPLAYING and "time ran out" in stopped.get("explore", ""):
+            _run_briefly(lab, name, stopped)
+        else:
+            _run(lab, name, RUNNERS[name], stopped)
         if name == "leaks" or (name == "explore" and "leaks" not in plan):
             _run(lab, "explore", survey, stopped)
         if lab.is_vector and lab.broke("vector-autoreset"):
@@ -104,6 +108,18 @@ def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, s
                 f"{type(error).__name__}: {error!s:.200}"
             )
             lab.sight("shared-state", "constructor", text, place=lab.source.raised_at(error))
+
+
+def _run_briefly(lab: Lab, name: str, stopped: dict[str, str]) -> None:
+    """On a slow env, many experiments on the start of an episode find more than one on all of it."""
+    episodes = lab.episodes
+    steps = max(3, sum(map(len, episodes)) // 100)
+    lab.episodes = brief = [episode.cut(steps) for episode in episodes]
+    _run(lab, name, RUNNERS[name], stopped)
+    if lab.episodes is brief:
+        lab.episodes = episodes
+    if any(len(episode) > steps for episode in episodes):
+        stopped.setdefault(name, f"there was only time for the first {steps} steps of each episode")
 
 
 def _load_modules(job: Job) -> None:

@@ -50,6 +50,13 @@ class Episode:
         lists = {name: getattr(self, name)[:] for name in ("actions", "observations", "rewards", "states")}
         return replace(self, **lists)
 
+    def cut(self, steps: int) -> "Episode":
+        """The record as it stood after so many steps."""
+        if len(self.actions) <= steps:
+            return self
+        played = self.actions[:steps], self.observations[: steps + 1], self.rewards[:steps]
+        return Episode(self.seed, self.policy, *played, stray=self.stray)
+
     def start(self, steps: int) -> "Episode":
         """Enough of the episode to reproduce its first steps."""
         return Episode(self.seed, self.policy, self.actions[:steps])

@@ -116,6 +116,8 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
         place = lab.source.find(
             r"\bactions?(\[.*\])?\s*([-+*/]=|\.(pop|sort|fill|clip\(.*out))|\bactions?\[.*\]\s*=[^=]|out="
         )
+    elif sighting.rule == "action-mask":
+        place = place or lab.source.last_return("action_masks") or lab.source.find("action_mask")
     elif sighting.rule == "info-key":
         place = (
             place or lab.source.find(rf"[\"']{culprit}[\"']|\b{culprit}=")

@@ -147,6 +147,9 @@ def _two_instances(lab: Lab, trial: Episode) -> bool:
         return True
     contrast = runs[0].contrast(runs[1], step, lab.features.names)
     text = f"two new instances given seed {trial.seed} and the same actions differ: {contrast}"
+    lab.sight(
+        "seed-ignored", "seed", text, trial.start(step)
+    )  # in case time runs out before the cause is found
     with Subject(lab) as subject:
         subject.pin = False
         unlike = [name for name in generators[0] if generators[0][name] != generators[1].get(name)]
@@ -172,6 +175,7 @@ def _two_instances(lab: Lab, trial: Episode) -> bool:
         text += f". The seed does not reach {culprit}"
     elif place:
         text += f". See `{place.code}`"
+    del lab.sightings["seed-ignored", "seed"]
     lab.sight("seed-ignored", culprit, text, trial.start(step), place=place)
     return False
 

@@ -1,7 +1,7 @@
 """The rung on spacing: shoot a chaser while keeping out of its reach."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import luban
 from luban.envs.moba.art import Stage
@@ -31,6 +31,7 @@ class Kite(Battle):
     action = luban.Heads(move=luban.Discrete(COMPASS + 1), attack=luban.Discrete(2))
     max_steps = 300
     canvas_size = (640, 400)
+    train_options: ClassVar = {"steps": 3_000_000}
 
     hp: int = luban.observed(0, MOST_HP)
     x: float = luban.observed(-HALF_LENGTH, HALF_LENGTH)

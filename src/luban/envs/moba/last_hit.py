@@ -1,6 +1,7 @@
 """The rung on timing: land the killing blow on a minion that allies are wearing down."""
 
 import math
+from typing import ClassVar
 
 import luban
 from luban.envs.moba.art import GOLD, Stage
@@ -26,6 +27,7 @@ class LastHit(Battle):
     action = luban.Discrete(2, fallback=WAIT)
     max_steps = 100
     canvas_size = (560, 340)
+    train_options: ClassVar = {"steps": 2_000_000}
 
     hp: int = luban.observed(0, PREY.hp)
     damage: int = luban.observed(35, 65)

@@ -1,6 +1,7 @@
 """Three rungs on aiming a bolt that takes time to arrive."""
 
 import math
+from typing import ClassVar
 
 import luban
 from luban.envs.moba.aim import DIRECTIONS, SECTOR
@@ -39,6 +40,7 @@ class AimLead(luban.Env):
     max_steps = 60
     fps = SECOND / 2
     canvas_size = (440, 440)
+    train_options: ClassVar = {"steps": 4_000_000, "gamma": 0.8}  # a shot is settled within six steps
 
     speed: float = luban.setting(1.1, low=0.0, high=TOP_SPEED)
     hide_velocity: bool = luban.setting(False)
@@ -178,6 +180,7 @@ class AimAmmo(AimFlash):
 
     action = luban.Discrete(DIRECTIONS + 1, fallback=HOLD)
     max_steps = 150
+    train_options: ClassVar = {"steps": 6_000_000}
 
     magazine: int = luban.setting(5, low=1, high=10)
     reload_steps: int = luban.setting(8, low=0, high=2 * SECOND)

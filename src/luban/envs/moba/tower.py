@@ -1,5 +1,7 @@
 """The rung on aggro: damage a tower while it is busy with your minions."""
 
+from typing import ClassVar
+
 import luban
 from luban.envs.moba.art import Stage
 from luban.envs.moba.battle import CAMP, MOST_HEAT, TOWER_SLOT, Battle
@@ -23,6 +25,13 @@ class Tower(Battle):
     action = luban.Discrete(2)
     max_steps = 800
     canvas_size = (640, 400)
+    train_options: ClassVar = {
+        "steps": 4_000_000,
+        "gamma": 0.98,
+        "hidden": (64, 64),
+        "rollout": 32,
+        "minibatch": 1024,
+    }
 
     distance: float = luban.observed(6.0, FURTHEST)
     in_range: bool = luban.observed()  # of the tower

@@ -1,6 +1,7 @@
 """The last rung, put together, with a person's controls."""
 
 import math
+from typing import ClassVar
 
 import luban
 from luban.envs.moba.battle import forward
@@ -21,6 +22,24 @@ class Duel(Played):
 
     default_opponent = "medium"
     canvas_size = (920, 440)
+    train_options: ClassVar = {
+        "bots": ("pusher", "easy", "medium"),  # `hard` is kept back, as the examiner
+        "minutes": 29,
+        "curriculum": {"hiding_weight": [-0.04, 0.0]},
+        "bot_share": 0.4,
+        "pool_share": 0.1,
+        "num_envs": 256,
+        "rollout": 32,
+        "minibatch": 2048,
+        "epochs": 1,
+        "shared": True,
+        "value_weight": 0.5,
+        "learning_rate": 2e-3,
+        "gamma": 0.99,
+        "gae_lambda": 0.9,
+        "entropy_floor": 0.0,
+        "stochastic": True,
+    }
 
     def draw(self, canvas: "luban.Canvas") -> None:
         drawing.draw(self, canvas)

@@ -56,6 +56,8 @@ class Rules(Battle):
     money: luban.Array[float] = luban.reward(0.004)
     tower_hp_point: luban.Array[float] = luban.reward(5.0)
     win: luban.Array[float] = luban.reward(3.0)
+    # A seat's own, and off by default: training starts with it, or a beginner learns to hide at home.
+    hiding: luban.Array[float] = luban.reward(0.0)
 
     def reset(self) -> None:
         z = self.rng.uniform(-2.0, 2.0)  # both camps get the same luck
@@ -277,6 +279,7 @@ class Rules(Battle):
         hero, body = self.heroes[seat], self.hero(seat)
         hero.gold += self.steps % 5 == 0
         hero.equip(body)
+        self.hiding[seat] = body.health * max(-body.x * forward(seat) - 10.0, 0.0) / (SPAWN_X - 10.0)
         if not body.alive:
             return
         home = self.at_fountain(seat)

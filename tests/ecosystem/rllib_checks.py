@@ -62,10 +62,11 @@ def masks_keep_every_action_legal():
 
 
 def seats_that_act_at_once_are_agents():
-    config = configured(Pennies, 2, multi_agent=True, masks=True, strict_masks=True)
+    config = configured(Pennies, 2, multi_agent=True, masks=True)
     for episode in MultiAgentEnvRunner(config=config).sample(num_episodes=6):
         first, second = (episode.agent_episodes[f"player_{seat}"] for seat in range(2))
         matched = np.equal(first.get_actions(), second.get_actions())
+        assert 2 not in [*first.get_actions(), *second.get_actions()]
         assert len(matched) == 5 and first.get_return() == -second.get_return() == (2 * matched - 1).sum()
 
 

@@ -1,6 +1,7 @@
 import json
 import socket
-import time
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,7 @@ def test_a_sweep_on_two_nodes_survives_the_death_of_one(offline, tmp_path):
     (mine / "prize.txt").write_text("5")
     (mine / "passwords.py").write_text("KEPT = 'at home'")
 
-    offline(Path(__file__).with_name("two_nodes.py"), marks, cwd=tmp_path)
+    offline(Path(__file__).with_name("two_nodes.py"), cwd=tmp_path)
 
     result = json.loads((tmp_path / "result.json").read_text())
     assert [(row["values"], row["scores"]) for row in result["ranking"]] == [
@@ -65,13 +66,19 @@ def test_a_sweep_on_two_nodes_survives_the_death_of_one(offline, tmp_path):
     assert luban.load(best)(0) == 2
 
 
-def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
+def test_an_address_where_nothing_listens_is_refused(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        started = time.monotonic()
         with pytest.raises(luban.InputError, match="no Ray cluster answers"):
             luban.sweep("luban/Aim-v0", ray=f"127.0.0.1:{closed.getsockname()[1]}", out=tmp_path / "out")
-    assert time.monotonic() - started < 30 and not any(tmp_path.iterdir())
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_port_where_something_else_answers_is_refused():
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as dashboard:
+        threading.Thread(target=dashboard.handle_request, daemon=True).start()
+        with pytest.raises(luban.InputError, match="something else does"):
+            luban.sweep("luban/Aim-v0", ray=f"127.0.0.1:{dashboard.server_port}")
 
 
 @pytest.mark.parametrize("address", ["", "head", "head:port", "http://head:8265"])

@@ -1,6 +1,8 @@
-"""What test_sweep_on_ray.py runs inside a network namespace: a sweep on two nodes, one killed midway."""
+"""What test_sweep_on_ray.py runs inside a network namespace: a sweep on two nodes, one killed midway.
 
-import json
+`ray start` adds no second node while the search for an outward address is off. Ray's own test cluster does.
+"""
+
 import os
 import shutil
 import subprocess
@@ -8,65 +10,42 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
+from ray.cluster_utils import Cluster
 
-ADDRESS = "127.0.0.1:6379"
-RAY = Path(sys.executable).with_name("ray")
-SMALL = ["--num-cpus=1", "--object-store-memory=100000000", "--disable-usage-stats"]
+SMALL = {"num_cpus": 1, "object_store_memory": 100_000_000}
+SWEEP = "sweep mine/doors.py:Doors --vary bonus=0,10 --seeds 2 --steps 2k --algo q --out out --json"
 
 
-def wait_for(condition, sweep):
-    while not condition():
+def wait_for(path, sweep):
+    while not path.exists():
         assert sweep.poll() is None, "the sweep ended early"
         time.sleep(0.05)
 
 
-def raylets():
-    return {process for process in psutil.process_iter(["name"]) if process.info["name"] == "raylet"}
+# The token goes into the namespace's own home.
+token = [Path(sys.executable).with_name("ray"), "get-auth-token", "--generate"]
+subprocess.run(token, check=True, stdout=subprocess.DEVNULL)
+cluster = Cluster()
+cluster.add_node(include_dashboard=False, **SMALL)
+os.environ["NODE"] = "second"
+second = cluster.add_node(**SMALL)
+os.environ["NODE"] = "driver"
 
-
-marks = Path(sys.argv[1])
-subprocess.run(
-    [RAY, "start", "--head", "--port=6379", "--include-dashboard=false", *SMALL], check=True, cwd="/"
-)
-head = raylets()
-subprocess.run(
-    [RAY, "start", f"--address={ADDRESS}", *SMALL], check=True, cwd="/", env=os.environ | {"NODE": "second"}
-)
-[second] = raylets() - head
-
-arguments = [
-    "--vary",
-    "bonus=0,10",
-    "--seeds",
-    "2",
-    "--steps",
-    "2k",
-    "--algo",
-    "q",
-    "--include",
-    "mine/prize.txt",
-]
 command = [
     sys.executable,
     "-m",
     "luban",
-    "sweep",
-    "mine/doors.py:Doors",
-    *arguments,
-    "--out",
-    "out",
-    "--json",
+    *SWEEP.split(),
+    "--include",
+    "mine/prize.txt",
+    "--ray",
+    cluster.address,
 ]
-sweep = subprocess.Popen(
-    [*command, "--ray", ADDRESS], stdout=subprocess.PIPE, env=os.environ | {"NODE": "driver"}
-)
-wait_for(Path("out/sweep.json").exists, sweep)
+sweep = subprocess.Popen(command, stdout=subprocess.PIPE)
+wait_for(Path("out/sweep.json"), sweep)
 shutil.move("mine", "hidden")  # as on another machine, the workers cannot read the original
-wait_for((marks / "stuck").exists, sweep)
-for process in [*second.children(recursive=True), second]:
-    process.kill()
-result = json.loads(sweep.communicate()[0])
+wait_for(Path("marks/stuck"), sweep)
+cluster.remove_node(second, allow_graceful=False)
+Path("result.json").write_bytes(sweep.communicate()[0])
 shutil.move("hidden", "mine")
-Path("result.json").write_text(json.dumps(result))
 sys.exit(sweep.returncode)

@@ -104,9 +104,9 @@ class SB3Env(SeparateCopies, VecEnv):
         if method_name == "action_masks" and self._has_choices:
             return self.action_masks(indices)
         if method_name == "get_wrapper_attr":
-            return self.get_attr(*args, indices)
+            return self.get_attr(args[0], indices)
         if method_name == "set_wrapper_attr":
-            self.set_attr(*args, indices)
+            self.set_attr(args[0], args[1], indices)
             return [True] * len(self._numbers(indices))
         call = self._reset_one if method_name == "reset" else partial(self._call_one, method_name)
         return [call(index, *args, **kwargs) for index in self._numbers(indices).tolist()]

@@ -25,7 +25,7 @@ def assert_unchanged(
 ) -> None:
     """Raise AssertionError if the env no longer does what its recording in `folder` shows.
 
-    Where there is no recording, one is made: of random play, of each of a Luban class's bots, and of `policy`,
+    Where there is no recording, one is made of random play, each of a Luban class's bots, and `policy`,
     a function from an observation to an action. Under CI a missing recording fails instead.
     """
     __tracebackhide__ = True
@@ -46,8 +46,8 @@ def assert_unchanged(
         env.close()
     if change:
         raise AssertionError(
-            f"{name} has changed: {change}.\nResults from before no longer compare with new ones. Register the "
-            f"changed env under a new version or, if nobody has used this one yet, delete {path}"
+            f"{name} has changed: {change}.\nResults from before no longer compare with new ones. Register "
+            f"the changed env under a new version or, if nobody has used this one yet, delete {path}"
         )
 
 

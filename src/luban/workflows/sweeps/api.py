@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -84,7 +85,7 @@ def sweep(
         stack.enter_context(folder.held(home, identity))
         done = f", of which {total - len(left)} had finished" if len(left) < total else ""
         console.print(f"Sweeping {found.name} into {home}: {total} run{'s' * (total > 1)}{done}.")
-        failures = {}
+        failures: dict[Path, str] = {}
         if left:
             endings = cluster.run_on_ray(left, workers, ray_options or {}) if ray else run_here(left, workers)
             try:

@@ -24,6 +24,7 @@ from luban.workflows.sweeps.sources import files_in, own_files
 
 SECONDS_TO_CONNECT = 4
 MOST_BYTES = 400 << 20  # Ray uploads no more than 512 MiB
+SETTINGS = b"\x04"  # a type of frame
 RETRIES = 3  # of a run whose worker or node dies
 
 
@@ -34,7 +35,8 @@ def require_reachable(address: str) -> None:
         try:
             if parts.scheme not in ("", "ray") or not (parts.hostname and parts.port):
                 raise ValueError
-            socket.create_connection((parts.hostname, parts.port), SECONDS_TO_CONNECT).close()
+            with socket.create_connection((parts.hostname, parts.port), SECONDS_TO_CONNECT) as connection:
+                _greet(connection)
         except ValueError:
             raise InputError(
                 f"a Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r}"
@@ -42,6 +44,16 @@ def require_reachable(address: str) -> None:
         except OSError as error:
             raise InputError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
     require("ray", "ray")
+
+
+def _greet(connection: socket.socket) -> None:
+    """Ray speaks HTTP/2, in which a server's first frame is its settings."""
+    if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+        return
+    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + SETTINGS + bytes(5))
+    with connection.makefile("rb") as answer:
+        if answer.read(4)[3:] != SETTINGS:
+            raise OSError("something else does. Ray's usual ports are 6379, and 10001 with ray://")
 
 
 def luggage(target: Target, include: Iterable[str | PathLike[str]]) -> dict[Path, Path]:

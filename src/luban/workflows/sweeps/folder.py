@@ -17,7 +17,7 @@ RECORD, LOCK, HOME = "sweep.json", ".lock", Path("sweeps")
 
 
 def choose(out: str | PathLike[str] | None, identity: dict[str, Any]) -> Path:
-    """`out`, or else the folder in which this sweep was left unfinished, or else a new one. Writes nothing."""
+    """`out`, or else the folder where this sweep was left unfinished, or else a new one. Writes nothing."""
     if out is None:
         name = re.sub(r"[^\w.-]+", "_", re.split(r"[:/\\]", identity["target"])[-1])
         for record in sorted(HOME.glob(f"{name}-*/{RECORD}")):

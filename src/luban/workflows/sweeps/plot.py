@@ -46,7 +46,8 @@ def draw(sweep: Sweep, title: str, path: Path) -> None:
     heights = [3.6, 0.5 + 0.28 * len(rows)]
     figure = Figure((9, sum(heights) + 1.3), layout="constrained")
     figure.suptitle(title, fontweight="bold", **PLAIN)
-    curves, scores = (panel.subplots() for panel in figure.subfigures(2, height_ratios=np.add(heights, 0.5)))
+    panels: Any = figure.subfigures(2, height_ratios=np.add(heights, 0.5))
+    curves, scores = (panel.subplots() for panel in panels)
     _curves(curves, sweep)
     _scores(scores, sweep, rows)
     for axes in (curves, scores):
@@ -68,7 +69,7 @@ def _curves(axes: Any, sweep: Sweep) -> None:
                 low, high = np.array([mean_interval(point) for point in values.T]).T
                 axes.fill_between(steps, low, high, color=f"C{place}", alpha=0.15, linewidth=0)
     if seen:
-        _keep_in_scale(axes.get_ylim, axes.set_ylim, seen)
+        _keep_in_scale(axes.get_ylim(), axes.set_ylim, seen)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     own = ", each under its own settings" if sweep.score_with else ""
     axes.set_title(f"During training{own}: mean over seeds, with 95% bands", loc="left", fontsize=10)
@@ -86,12 +87,12 @@ def _scores(axes: Any, sweep: Sweep, rows: list[Row]) -> None:
     labels = [f"{row.variant.label:.70}   #{place}" for place, row in enumerate(rows, 1)]
     axes.set_yticks(range(len(rows)), labels, fontsize=9, **PLAIN)
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    _keep_in_scale(axes.get_xlim, axes.set_xlim, [score for row in rows for score in row.scores])
+    _keep_in_scale(axes.get_xlim(), axes.set_xlim, [score for row in rows for score in row.scores])
     alike = ", all measured alike" if sweep.score_with else ""
     axes.set_xlabel(f"final {sweep.rank_by}{alike}: each seed, mean and 95% interval")
 
 
-def _keep_in_scale(get: Any, set: Any, values: list[float]) -> None:
+def _keep_in_scale(limits: tuple[float, float], apply: Any, values: list[float]) -> None:
     """With few seeds an interval can dwarf the data, and is then cut off."""
     margin = 0.5 * (max(values) - min(values)) or 0.5
-    set(max(get()[0], min(values) - margin), min(get()[1], max(values) + margin))
+    apply(max(limits[0], min(values) - margin), min(limits[1], max(values) + margin))

@@ -91,7 +91,11 @@ LESSONS = {
         "Factory",
         400_000,
         SMALL | {"gamma": 0.95},
-        {"Masks": Design(), "No masks": Design({"masks": False})},
+        {
+            "Masks": Design(),
+            "No masks": Design({"masks": False}),
+            "No masks, no discount": Design({"masks": False}, {"gamma": 1.0}),
+        },
         RETURN | {"Changeovers": mean("changeovers")},
         references={"Shortest job": "shortest_job", "Earliest due": "earliest_due", "Tuned ATCS": "baseline"},
     ),

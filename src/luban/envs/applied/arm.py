@@ -140,8 +140,8 @@ class Arm(luban.Env):
         bend = seen(base, UPPER_ARM * math.cos(shoulder), UPPER_ARM * math.sin(shoulder))
         canvas.line(0, 0, *bend, "orange", stroke=11)
         canvas.line(*bend, *seen(base, *tip), "orange", stroke=7)
-        for point, radius in (((0, 0), 0.05), (bend, 0.038), (seen(base, *tip), 0.02)):
-            canvas.circle(*point, radius, "white")
+        for (x, y), radius in (((0, 0), 0.05), (bend, 0.038), (seen(base, *tip), 0.02)):
+            canvas.circle(x, y, radius, "white")
         canvas.circle(*target, 0.04, "green" if self.held else "red", stroke=2)
         for axis, name in enumerate(("base", "shoulder", "elbow")):
             volts = self.joints[axis].volts

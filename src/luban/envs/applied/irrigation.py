@@ -11,6 +11,10 @@ LONGEST_MINUTES, PERCENT_A_MINUTE = 20.0, 1.0
 FULL_SUN_LUX, GLINT_LUX = 10_000.0, 60_000.0
 
 
+def blend(first: tuple[int, ...], second: tuple[int, ...], share: float) -> list[int]:
+    return [round(a + (b - a) * share) for a, b in zip(first, second, strict=True)]
+
+
 class Irrigation(luban.Env):
     """Every three hours for a week, choose how long to water.
 
@@ -104,16 +108,16 @@ class Irrigation(luban.Env):
     def draw(self, canvas: "luban.Canvas") -> None:
         canvas.view(0, 0, 12, 9)
         day, wet = (self.daytime + 1) / 2, self.moisture / 100
-        canvas.rect(3.75, 4.5, 7.5, 9, (20 + 70 * day, 28 + 125 * day, 55 + 160 * day))
+        canvas.rect(3.75, 4.5, 7.5, 9, blend((20, 28, 55), (90, 153, 215), day))
         canvas.circle(3.75 - 2.8 * self.morning, 3 + 4.6 * self.daytime, 0.55, "yellow")
         for x, radius in ((4.9, 0.5), (5.6, 0.7), (6.3, 0.5)):
             canvas.circle(x, 7.2, radius * self.humidity / 70, (200, 205, 215))
         for drop in range(int(self.rain)):
             x, y = 4.7 + 0.2 * drop, 6.2 - 0.7 * (drop % 3)
             canvas.line(x, y, x - 0.08, y - 0.4, "cyan")
-        canvas.rect(3.75, 1.5, 7.5, 3, (190 - 150 * wet, 150 - 125 * wet, 105 - 90 * wet))
+        canvas.rect(3.75, 1.5, 7.5, 3, blend((190, 150, 105), (40, 25, 15), wet))
         droop = min(abs(self.moisture - BEST_MOISTURE) / 30, 1.0)
-        leaf = (88 + 110 * droop, 196 - 40 * droop, 112 - 40 * droop)
+        leaf = blend((88, 196, 112), (198, 156, 72), droop)
         for x in (2.4, 3.8, 5.2, 6.6):
             canvas.line(x, 3, x, 4.3, leaf, stroke=3)
             for side, y in ((-1, 3.8), (1, 4.2)):

@@ -80,7 +80,8 @@ class Room(luban.Env):
     def move(self, dx: float, dy: float) -> None:
         self.x, self.y = self.x + dx, self.y + dy
         self.to_goal_x, self.to_goal_y = self.to_goal_x - dx, self.to_goal_y - dy
-        self.to_doorway -= dy
+        for wall in range(2):
+            self.to_doorway[wall] -= dy
         self.walked += math.hypot(dx, dy)
 
     def observe(self) -> None:

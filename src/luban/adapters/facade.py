@@ -171,7 +171,7 @@ class ManyCopies(Facade):
     def restart(self, rows: Rows, ids: np.ndarray) -> Iterable[Any]:
         """Reset `ids` and put their first observations and infos into `rows`. Gives their last observations."""
         fresh, parts = (
-            self.batch.reset(ids),
+            self.batch.restart(ids),
             range(FIRST_OBSERVED, FIRST_OBSERVED + len(self.batch.plan.observed)),
         )
         last = [rows[index][ids] for index in parts]

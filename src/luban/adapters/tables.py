@@ -33,7 +33,9 @@ def read_table(reference: str) -> np.ndarray:
 def _rows(text: str) -> list[Row]:
     lines = text.splitlines()
     last = next((line for line in reversed(lines) if line.strip()), "")
-    reader = csv.reader(lines, delimiter=next((d for d in DELIMITERS if d in last), ","), skipinitialspace=True)
+    reader = csv.reader(
+        lines, delimiter=next((d for d in DELIMITERS if d in last), ","), skipinitialspace=True
+    )
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
 

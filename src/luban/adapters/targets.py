@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
@@ -120,6 +121,9 @@ def _resolve(text: str) -> Target:
             return Target(text, getattr(module, name))
         if name.isidentifier() and not _find_spec(name):
             raise InputError(f"{place} has no class {name!r}. {suggest(name, _envs_in(module))}")
+    if not _find_spec(name):
+        for package in entry_points(group="luban.envs", name=name.partition("/")[0]):
+            _guarded(package.value, package.load)
     spec = _find_spec(name)
     if spec is None:
         raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")

@@ -22,7 +22,7 @@ from luban.engine.layout import WORD_BYTES
 from luban.engine.root import FIRST_LOCAL, NO_LIMIT, Status
 from luban.engine.runner import Flag, Result, order
 from luban.engine.snapshot import Snapshot
-from luban.engine.storage import Ids, Storage
+from luban.engine.storage import Change, Ids, Storage
 from luban.engine.threads import Team
 from luban.errors import InputError, suggest
 from luban.model.env import Env
@@ -98,14 +98,21 @@ class Batch:
     def reset(self, ids: Any = None, seed: Any = None, fields: Mapping[str, Any] | None = None) -> Rows:
         """Start new episodes. `seed` is a number, to which each copy adds its own, or one for each copy."""
         ids = copy_numbers(ids, self.count)
-        if fields:
-            self._try_fields(fields, ids)
+        changes = fields and self._changes(fields, ids)
         if seed is not None:
             self._seed(ids, seed)
+        if not changes:
+            return self.restart(ids)
         rows = self._rows_for(ids)
         self._call(Op.START, ids, rows)
-        self._write(self.storage, fields or {}, ids)
+        self.storage.apply(changes, ids)
         self._call(Op.OPEN, ids, rows)
+        return rows
+
+    def restart(self, ids: Ids) -> Rows:
+        """`reset`, for ids that are known to be a valid array."""
+        rows = self._rows_for(ids)
+        self._call(Op.RESTART, ids, rows)
         return rows
 
     def step(self, actions: Any, restart: bool = False) -> tuple[Rows, int]:
@@ -259,24 +266,19 @@ class Batch:
         """Change fields in mid-episode, and bring derived fields, masks and potentials up to date."""
         ids = copy_numbers(ids, self.count)
         self.require_started(ids)
-        self._try_fields(fields, ids)
-        self._write(self.storage, fields, ids)
+        self.storage.apply(self._changes(fields, ids), ids)
         rows = self._rows_for(ids)
         self._call(Op.OPEN, ids, rows)
         return rows
 
-    def _try_fields(self, fields: Mapping[str, Any], ids: Ids) -> None:
-        """Raise now if any field would be refused, so that nothing is left half changed."""
-        self._write(Storage(self.plan.record, self.count if ids is None else len(ids), 1), fields, None)
-
-    def _write(self, storage: Storage, fields: Mapping[str, Any], ids: Ids) -> None:
+    def _changes(self, fields: Mapping[str, Any], ids: Ids) -> list[Change]:
         plan = self.plan
-        for name, value in fields.items():
+        for name in fields:
             if name in plan.settings or name in plan.record.constants or name in plan.tables:
                 raise InputError(
                     f"{name} is not a field. Pass it to make(...) or, if it is a setting, to configure(...)"
                 )
-            storage.set(name, value, ids)
+        return [self.storage.change(name, value, ids) for name, value in fields.items()]
 
     def last_terms(self) -> dict[str, np.ndarray]:
         """What each term paid in the last step, weight included, by copy and seat."""
@@ -333,7 +335,7 @@ class Batch:
                 _copied(snapshot.objects[row % len(snapshot)])
             )
         status = snapshot.words[:, self.plan.record.members["_status"].offset // WORD_BYTES]
-        self.unready = self.unready or bool((status & ~(Status.TERMINATED | Status.TRUNCATED)).any())
+        self.unready = self.unready or np.count_nonzero(status >> 2) > 0  # more than the two ending flags
 
     def __reduce__(self) -> tuple[Any, ...]:
         rebuild = partial(Batch, self.plan.cls, self.count, **self._options, **self._settings)

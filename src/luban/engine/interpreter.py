@@ -78,7 +78,8 @@ class Interpreter:
     def _run_copy(self, op: Op, flags: int, words: np.ndarray, index: int, io: SimpleNamespace) -> int:
         env = self.env(words, index)
         try:
-            for each in (Op.START, Op.OPEN) if flags & Flag.RESTART and env._status else (op,):
+            restarts = op is Op.RESTART or (flags & Flag.RESTART and env._status)
+            for each in (Op.START, Op.OPEN) if restarts else (op,):
                 if each is Op.START:
                     self._clear_objects(index)
                 self.glue.operations[each](env, io)

@@ -169,6 +169,8 @@ def stored(kind: Kind, value: Any) -> Any:
     numbers = np.asarray(0 if value is None else value)
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"expected {article(kind.noun)}, not {value!r}")
+    if numbers.dtype == kind.dtype:
+        return numbers
     with np.errstate(invalid="ignore", over="ignore"):
         converted = numbers.astype(kind.dtype)
     if kind.dtype.kind != "f" and (converted != numbers).any():

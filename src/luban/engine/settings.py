@@ -104,7 +104,7 @@ def _table(declared: Declaration, value: Any) -> np.ndarray:
     if value is None or isinstance(value, str):
         raise InputError(f"the table {name} needs an array: pass {name}=array, or --set {name}=@file.csv")
     try:
-        table = np.ascontiguousarray(stored(table_item(declared), value))
+        table = np.array(stored(table_item(declared), value), order="C", ndmin=1)
     except (TypeError, ValueError) as error:
         raise InputError(f"the table {name} does not fit: {str(error)[:200]}") from None
     if not table.size:

@@ -5,7 +5,7 @@ After `old = self.position; self.position = new`, Python would keep the old numb
 
 from typing import Any
 
-from numba.core import analysis, ir, types
+from numba.core import ir, types
 
 from luban.engine import advice
 from luban.engine.compiler.editor import Editor
@@ -22,11 +22,9 @@ def check_overwrites(function_ir: Any, kinds: dict[str, Any], overwritten_by: An
     writes = {id(s): _overwrites(editor, s, kinds, origins, overwritten_by) for s in editor.statements()}
     if not any(writes.values()):
         return set()
-    blocks = function_ir.blocks
-    graph, flow = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
-    live_in = analysis.compute_live_map(graph, blocks, flow.usemap, flow.defmap)
-    for label, block in blocks.items():
-        live = {name for following, _ in graph.successors(label) for name in live_in[following]}
+    live_in = editor.live_names()
+    for block in editor.blocks:
+        live = {name for following in block.terminator.get_targets() for name in live_in[following]}
         for statement in reversed(block.body):
             names = [variable.name for variable in statement.list_vars()]
             if isinstance(statement, ir.Assign):

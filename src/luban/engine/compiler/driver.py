@@ -39,7 +39,7 @@ class Driver:
         self.hot_words += range(
             self.episodic_words, members[f"_low_{next(iter(plan.settings))}"].offset // WORD_BYTES
         )
-        self.ops = list(symbols)
+        self.ops = [*symbols, Op.RESTART]
         self.sequences = {op.name.lower(): [symbol] for op, symbol in symbols.items()}
         self.sequences[RESTART] = [symbols[Op.START], symbols[Op.OPEN]]
 
@@ -201,7 +201,7 @@ done:
 
     def _copies(self) -> str:
         """Runs an operation on copies one at a time."""
-        names = [op.name.lower() for op in self.ops] + [RESTART]
+        names = [op.name.lower() for op in self.ops]
         cases = " ".join(f"i64 {op:d}, label %on.{op.name.lower()}" for op in self.ops)
         calls = "".join(
             f"on.{name}:\n  %after.{name} = call i64 @{name}(ptr %record, i64 %row, ptr %table)\n  br label %ran\n"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import ir
+from numba.core import analysis, ir
 
 UNKNOWN = object()
 
@@ -40,6 +40,17 @@ class Editor:
     def use_counts(self) -> Counter[str]:
         uses = Counter(variable.name for statement in self.statements() for variable in statement.list_vars())
         return uses - Counter(statement.target.name for statement in self.assignments())
+
+    def live_names(self) -> dict[int, set[str]]:
+        """For each block, the variables that some path from its start reads before assigning."""
+        blocks = self.function_ir.blocks
+        flow = analysis.compute_use_defs(blocks)
+        live, count = {label: set(flow.usemap[label]) for label in blocks}, -1
+        while count != (count := sum(map(len, live.values()))):
+            for label in sorted(blocks, reverse=True):
+                for following in blocks[label].terminator.get_targets():
+                    live[label] |= live[following] - flow.defmap[label]
+        return live
 
     def definition(self, variable: ir.Var) -> Any:
         """The one expression that gives a variable its value, or None if there are several."""

@@ -2,11 +2,12 @@
 
 import dis
 import inspect
+import operator
 from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from numba.core import analysis, bytecode, interpreter, ir, ir_utils, postproc, ssa
+from numba.core import bytecode, interpreter, ir, ir_utils, postproc, ssa
 
 from luban.engine.compiler import library
 from luban.engine.compiler.closures import Nested, lift_closures, open_nested
@@ -139,6 +140,10 @@ def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
 def _lists_to_tuples(editor: Editor) -> None:
     """`np.array([x, y])` and the like need no list on the heap."""
     uses, pending = editor.use_counts(), list(_read_only_uses(editor))
+    for _, statement in editor.expressions("binop"):
+        searched = editor.definition(statement.value.lhs) if statement.value.fn is operator.contains else None
+        if getattr(searched, "op", "") in ("build_set", "build_list") and statement.value.lhs.is_temp:
+            searched.op = "build_tuple"  # type: ignore[union-attr]
     while pending:
         variable = pending.pop()
         built = editor.definition(variable)
@@ -179,12 +184,8 @@ def _refuse_text_and_dicts(editor: Editor) -> None:
 def _guard_unassigned(editor: Editor) -> None:
     """Numba reads a variable that was never assigned as zero, or as a null pointer; Python raises."""
     blocks = editor.function_ir.blocks
-    flow = analysis.compute_use_defs(blocks)
-    live = analysis.compute_live_map(
-        analysis.compute_cfg_from_blocks(blocks), blocks, flow.usemap, flow.defmap
-    )
     entry = blocks[min(blocks)]
-    for name in sorted(name for name in live[min(blocks)] if not name.startswith("$")):
+    for name in sorted(name for name in editor.live_names()[min(blocks)] if not name.startswith("$")):
         flag = entry.scope.redefine(f"{name}_is_assigned", entry.loc)
         for block in editor.blocks:
             for statement in list(block.body):

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -120,11 +119,6 @@ def array_length(array: Any) -> int:
 
 def set_from_tuple(array: Any, index: Any, values: Any) -> None:
     array[index] = np.array(values)
-
-
-@cache
-def on_arrays(operation: Any) -> Any:
-    return lambda a, b: operation(np.asarray(a), np.asarray(b))
 
 
 def clip_array(a: Any, a_min: Any, a_max: Any) -> Any:

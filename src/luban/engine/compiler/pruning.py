@@ -90,7 +90,7 @@ def make_raises_static(editor: Editor, exceptions: list[type]) -> None:
         if isinstance(block.terminator, ir.Raise)
     }
     for label in sorted(blocks, reverse=True):
-        ahead = [certain.get(target) for target in getattr(blocks[label].terminator, "get_targets", list)()]
+        ahead = [certain.get(target) for target in blocks[label].terminator.get_targets()]
         if ahead and ahead[0] and all(other is ahead[0] for other in ahead):
             certain[label] = ahead[0]
     for label, raised in certain.items():

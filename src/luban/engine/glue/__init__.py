@@ -19,6 +19,7 @@ class Op(IntEnum):
     STEP = 2
     SUGGEST = 3  # write bots' actions into the input columns
     REPEAT = 4  # write the outputs again; only for one agent, whose view the observed fields still hold
+    RESTART = 5  # START and then OPEN; a runner joins them itself
 
 
 @dataclass(frozen=True)

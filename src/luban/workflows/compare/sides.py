@@ -55,7 +55,7 @@ class Side:
     def __init__(self, role: str, target: Target) -> None:
         self.role, self.target, self.env = role, target, target.make()
         self.rules: Any = self.env.unwrapped if target.luban_class else None
-        self.limit = target.spec.max_episode_steps if target.spec else None
+        self.limit = self.env.spec.max_episode_steps if self.env.spec else None
         self.limit = self.limit or (self.rules.batch.limit if self.rules else None)
         leaves = list(_leaves(self.env.action_space))
         self.choices = [size for leaf in leaves for size in _sizes(leaf)]

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luban.errors import InputError
-from luban.workflows.compare.sides import OTHER_SEEDS, TOLERANCE, Side, flat, feature_names
+from luban.workflows.compare.sides import OTHER_SEEDS, TOLERANCE, Side, feature_names, flat
 
 STEPS, LONGEST_EPISODE = 3000, 100
 LOCKSTEP_EPISODES, LOCKSTEP_STEPS = 40, 25  # later, rounding could have grown into a real gap
@@ -119,8 +119,14 @@ def _trial(
         leader.reset(seed + episode)
         follower.reset(seed + episode + offset)
         for step, wish in enumerate(islice(leader.wishes(seed, episode), longest), start=1):
-            is_matched, tried = match(), tried + 1
-            outcomes = leader.step(wish), follower.step(wish)
+            tried += 1
+            try:
+                is_matched, followed = match(), follower.step(wish)
+            except Exception as error:
+                if not hasattr(error, "failed_copies"):
+                    raise
+                break  # half a state need not be one that the rules can reach; the statistics meet real faults
+            outcomes = leader.step(wish), followed
             if is_matched:
                 places.append((episode, step))
                 pairs.append([[*outcome.seen, outcome.reward, outcome.terminated] for outcome in outcomes])

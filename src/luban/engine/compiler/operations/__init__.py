@@ -1,5 +1,5 @@
 """Each module registers the handlers for one kind of value."""
 
-from luban.engine.compiler.operations import arrays, maths, numbers, records, sequences
+from luban.engine.compiler.operations import arrays, elementwise, maths, numbers, records, sequences
 
-__all__ = ["arrays", "maths", "numbers", "records", "sequences"]
+__all__ = ["arrays", "elementwise", "maths", "numbers", "records", "sequences"]

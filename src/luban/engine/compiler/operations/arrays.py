@@ -39,7 +39,7 @@ def shape_of(code: Code, array: Value) -> list[Any]:
     return cgutils.unpack_tuple(code.builder, parts_of(code, array).shape)
 
 
-def _address(code: Code, array: Value, indices: list[Any]) -> Any:
+def item_address(code: Code, array: Value, indices: list[Any]) -> Any:
     builder, parts = code.builder, parts_of(code, array)
     if array.type.layout != "C":
         return cgutils.get_item_pointer(code.context, builder, array.type, parts, indices)
@@ -62,7 +62,7 @@ def store(code: Code, name: str, kind: Any, address: Any, value: Value) -> None:
     )
 
 
-def _new_array(code: Code, kind: types.Array, shape: list[Any]) -> Value:
+def new_array(code: Code, kind: types.Array, shape: list[Any]) -> Value:
     builder = code.builder
     count = reduce(
         builder.fmul, [builder.uitofp(length, code.context.get_value_type(types.float64)) for length in shape]
@@ -142,7 +142,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Plan | None:
 
     def emit(code: Code, shape: Value, fill_value: Value, dtype: Any = None) -> Any:
         lengths = code.items(shape) if isinstance(shape.type, types.BaseTuple) else [shape]
-        array = _new_array(code, kind, list(map(code.int, lengths)))
+        array = new_array(code, kind, list(map(code.int, lengths)))
         assign_all(code, "the array", array, fill_value, "")
         return array.llvm
 
@@ -167,7 +167,7 @@ def _array(source: Any, dtype: Any = None) -> Any:
 
     def from_tuples(code: Code, source: Value, dtype: Any = None) -> Any:
         assert nest
-        array = _new_array(code, kind, list(map(WORD, nest[0])))
+        array = new_array(code, kind, list(map(WORD, nest[0])))
         for index, value in enumerate(_items_of(code, source)):
             store(
                 code,
@@ -179,16 +179,16 @@ def _array(source: Any, dtype: Any = None) -> Any:
         return array.llvm
 
     def from_array(code: Code, source: Value, dtype: Any = None) -> Any:
-        array = _new_array(code, kind, shape_of(code, source))
+        array = new_array(code, kind, shape_of(code, source))
         with cgutils.loop_nest(code.builder, shape_of(code, source), WORD) as indices:
             value = Value(
                 widest(source.type.dtype),
-                load(code, source.type.dtype, _address(code, source, list(indices))),
+                load(code, source.type.dtype, item_address(code, source, list(indices))),
             )
             if is_whole(item) and item != types.boolean:
                 value = code.apply(int, value)
             code.context.pack_value(
-                code.builder, item, code.cast(value, item), _address(code, array, list(indices))
+                code.builder, item, code.cast(value, item), item_address(code, array, list(indices))
             )
         return array.llvm
 
@@ -197,6 +197,8 @@ def _array(source: Any, dtype: Any = None) -> Any:
 
 @handles(np.asarray)
 def _as_array(source: Any, dtype: Any = None) -> Any:
+    if isinstance(source, types.Array) and dtype is None:
+        return library.same
     return _array(source, dtype) if isinstance(source, types.BaseTuple) else None
 
 
@@ -218,9 +220,9 @@ def indices_in(index: Any) -> list[Any]:
     return indices
 
 
-def _item_address(code: Code, array: Value, index: Value) -> Any:
+def _checked_address(code: Code, array: Value, index: Value) -> Any:
     indices = code.items(index) if isinstance(index.type, types.BaseTuple) else [index]
-    return _address(code, array, list(map(code.position, indices, shape_of(code, array))))
+    return item_address(code, array, list(map(code.position, indices, shape_of(code, array))))
 
 
 def _is_one_item(array: Any, index: Any) -> bool:
@@ -233,7 +235,7 @@ def _get(array: Any, index: Any) -> Plan | None:
         return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _cell(code, a, i)))
     if not _is_one_item(array, index):
         return None
-    return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _item_address(code, a, i)))
+    return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _checked_address(code, a, i)))
 
 
 def _cell(code: Code, column: Value, index: Value) -> Any:
@@ -248,20 +250,20 @@ def _set(array: Any, index: Any, value: Any) -> Any:
         )
 
     def into_item(code: Code, target: Value, at: Value, item: Value) -> None:
-        store(code, "the array", array.dtype, _item_address(code, target, at), item)
+        store(code, "the array", array.dtype, _checked_address(code, target, at), item)
 
     if isinstance(array, types.CPointer):
         return Plan(types.none, into_column)
     if not isinstance(array, types.Array):
         return None
-    _check_store(array, value)
+    check_store(array, value)
     if _is_one_item(array, index):
         check_fits("an item of this array", scalar_of_type(array.dtype), value)
         return Plan(types.none, into_item)
     return library.set_from_tuple if isinstance(value, types.BaseTuple | types.List) else None
 
 
-def _check_store(array: Any, value: Any) -> None:
+def check_store(array: Any, value: Any) -> None:
     if not array.mutable:
         raise Mistake(
             "this array is a table or a constant, which all copies share. Change a field or a .copy()"
@@ -269,32 +271,16 @@ def _check_store(array: Any, value: Any) -> None:
     check_fits("this array", scalar_of_type(array.dtype), item_type(value))
 
 
-def _in_place(name: str, array: Any, value: Any) -> Any:
+@handles(operator.ipow)
+def _power_in_place(array: Any, value: Any) -> None:
     if isinstance(array, types.Array):
-        _check_store(array, types.float64 if name == "truediv" else value)
-    return _with_tuples(getattr(operator, f"i{name}"), array, value)
-
-
-def _with_tuples(operation: Any, left: Any, right: Any) -> Any:
-    """NumPy takes a tuple beside an array as an array."""
-    kinds = (left, right)
-    if not (
-        any(isinstance(kind, types.Array) for kind in kinds)
-        and any(isinstance(k, types.BaseTuple) for k in kinds)
-    ):
-        return None
-    return library.on_arrays(operation)
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    handles(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
-    handles(getattr(operator, _name))(partial(_with_tuples, getattr(operator, _name)))
+        check_store(array, value)
 
 
 @handles(".fill")
 def _fill(array: Any, value: Any) -> Any:
     if isinstance(array, types.Array):
-        _check_store(array, value)
+        check_store(array, value)
         if array.layout == "C":
             return Plan(
                 types.none, lambda code, target, item: assign_all(code, "the array", target, item, "")

@@ -1,0 +1,204 @@
+"""The engine's other figures.
+
+python benchmarks/engine.py [twins] [interfaces] [threads] [scale] [tools] [startup] [endurance]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import psutil
+from timing import c_library, c_stepping, millions, print_machine, print_table, seconds_per_call, stepping
+
+import luban
+from luban.adapters.targets import load_target
+from luban.envs import SHIPPED
+
+TWINS = Path(__file__).resolve().parents[1] / "examples" / "twins"
+CARTPOLE = "luban/CartPole-v0"
+EXAMPLES = {name.title(): f"{TWINS / name}.py" for name in ("battery", "chase", "four")}
+
+
+def prepared(envs, count=31):
+    """Random actions that ignore masks; an illegal one is replaced by the env, and that is timed."""
+    envs.reset(seed=0)
+    rng = np.random.default_rng(0)
+    return [envs.action_layout.sample(rng, (envs.num_envs, *envs.batch.plan.lead)) for _ in range(count)]
+
+
+def batch(target, size, **options):
+    envs = luban.make_vec(target, size, **options)
+    return stepping(envs.step, prepared(envs, 31 if size < 10**5 else 7))
+
+
+def twins(size=1024):
+    def rows():
+        for name, path in EXAMPLES.items():
+            ours, plain = (
+                luban.make_vec(path, size),
+                load_target(path.replace(".py", "_plain.py")).make_vec(size),
+            )
+            plain.reset(seed=0)
+            actions = prepared(ours, 127)
+            calls = {"ours": stepping(ours.step, actions), "plain": stepping(plain.step, actions)}
+            if name == "Chase":
+                library = c_library("chase_baseline.c")
+                games = np.zeros((size, library.game_bytes() // 8), np.uint64)
+                games[:, 0] = np.arange(size)
+                outputs = [np.zeros((size, width), "u1") for width in (121, 4, 4, 1, 1)]
+                calls["c"] = c_stepping(library, games, actions, outputs)
+            rates = {key: size / seconds for key, seconds in seconds_per_call(calls, seconds=0.1).items()}
+            in_c = (
+                f"{millions(rates['c'])} (Luban / C {rates['ours'] / rates['c']:.2f})" if "c" in rates else ""
+            )
+            yield (
+                name,
+                millions(rates["ours"]),
+                millions(rates["plain"]),
+                f"{rates['ours'] / rates['plain']:.0f}",
+                in_c,
+            )
+
+    print_table([f"{size:,} copies", "Luban", "Twin under SyncVectorEnv", "Ratio", "Scalar C"], rows())
+
+
+def interfaces():
+    """Steps a second of every shipped env and example."""
+
+    def single(target):
+        env, rng = luban.make(target), np.random.default_rng(0)
+        env.reset(seed=0)
+
+        def step(action):
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+        return stepping(step, [env.action_layout.sample(rng, ()) for _ in range(251)])
+
+    def without_autoreset(target, size):
+        envs = luban.make_vec(target, size, autoreset_mode="Disabled")
+
+        def step(actions):
+            _, _, terminated, truncated, _ = envs.step(actions)
+            if (ended := terminated | truncated).any():
+                envs.reset(options={"reset_mask": ended})
+
+        return stepping(step, prepared(envs))
+
+    def rows():
+        for name, target in ({name: f"luban/{name}-v0" for name in SHIPPED} | EXAMPLES).items():
+            fits = luban.make(target).batch.storage.width <= 512
+            calls = {(1, "single"): single(target)}
+            calls |= {(size, "next"): batch(target, size) for size in (1, 64, 4096, 65536)[: 3 + fits]}
+            calls |= {(4096, "same"): batch(target, 4096, autoreset_mode="SameStep")}
+            calls |= {(4096, "off"): without_autoreset(target, 4096)}
+            cells = [millions(size / time) for (size, _), time in seconds_per_call(calls, 5, 0.03).items()]
+            yield name, *cells[:4], cells[4] if fits else "", *cells[-2:]
+
+    print_table(
+        ["Env", "Single", "1", "64", "4,096", "65,536", "4,096 same-step", "4,096 no autoreset"], rows()
+    )
+
+
+def threads():
+    def rows():
+        for name, target, size in [
+            ("CartPole", CARTPOLE, 131072),
+            ("Four", EXAMPLES["Four"], 4096),
+            ("Duel", "luban/Duel-v0", 1024),
+        ]:
+            one, two = seconds_per_call({n: batch(target, size, threads=n) for n in (1, 2)}).values()
+            yield f"{name}, {size:,} copies", f"{one * 1e3:.2f} ms", f"{two * 1e3:.2f} ms", f"{one / two:.2f}"
+
+    print_table(["A step of", "One thread", "Two", "Ratio"], rows())
+
+
+def scale():
+    def rows():
+        process = psutil.Process()
+        luban.make(CARTPOLE)
+        for size in (1_000_000, 262_144, 65_536, 16_384):
+            before, actions = process.memory_info().rss, np.random.default_rng(0).integers(2, size=(31, size))
+            before += actions.nbytes
+            envs = gym.make_vec(CARTPOLE, size)
+            envs.reset(seed=0)
+            (seconds,) = seconds_per_call({0: stepping(envs.step, list(actions))}, 9, 0.1).values()
+            needed = envs.batch.storage.words.nbytes + sum(
+                column.nbytes for column in envs.batch.outputs.for_all()
+            )
+            used = f"{(process.memory_info().rss - before) / 2**20:.0f} MiB" if size == 1_000_000 else ""
+            yield f"{size:,}", millions(size / seconds), f"{needed / 2**20:.0f} MiB", used
+
+    print_table(["CartPoles", "Steps a second", "State and outputs", "Memory used"], rows())
+
+
+def endurance(size=4096):
+    step, process, memory = batch(CARTPOLE, size), psutil.Process(), []
+    for _ in range(10):
+        for _ in range(10**8 // size + 1):
+            step()
+        memory.append(f"{process.memory_info().rss / 2**20:.1f} MiB")
+    print_table(["Memory after 10^8 steps", "After 10^9"], [[memory[0], memory[-1]]])
+
+
+def tools():
+    def rows():
+        for name in ("CartPole", "Duel"):
+            env, envs = (
+                luban.make(f"luban/{name}-v0", render_mode="rgb_array"),
+                luban.make_vec(f"luban/{name}-v0", 4096),
+            )
+            env.reset(seed=0)
+            envs.reset(seed=0)
+            saved = env.snapshot()
+            calls = [
+                env.reset,
+                env.snapshot,
+                lambda env=env, saved=saved: env.restore(saved),
+                env.render,
+                envs.reset,
+                envs.snapshot,
+            ]
+            yield (
+                name,
+                *(f"{time * 1e6:,.1f} µs" for time in seconds_per_call(dict(enumerate(calls)), 5).values()),
+            )
+
+    print_table(["Env", "Reset", "Snapshot", "Restore", "Render", "Reset 4,096", "Snapshot 4,096"], rows())
+
+
+def startup():
+    def wall(command, variables):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *command], env=variables, check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    def rows():
+        ready = "import gymnasium; e = gymnasium.make('luban:luban/{}-v0'); e.reset(); e.step(e.action_space.sample())"
+        commands = {f"{name}, to its first step": ["-c", ready.format(name)] for name in ("CartPole", "Duel")}
+        for line in (
+            "--help",
+            "list",
+            f"check {CARTPOLE}",
+            f"compare CartPole-v1 {CARTPOLE}",
+            "play luban/Aim-v0 --explain",
+        ):
+            commands[f"`luban {line}`"] = [str(Path(sys.executable).with_name("luban")), *line.split()]
+        for name, command in commands.items():
+            with tempfile.TemporaryDirectory() as cache:
+                cold, *warm = (wall(command, {**os.environ, "LUBAN_CACHE_DIR": cache}) for _ in range(3))
+            yield name, f"{cold:.2f} s", f"{min(warm):.2f} s"
+
+    print_table(["Whole process", "Cold cache", "Warm"], rows())
+
+
+if __name__ == "__main__":
+    print_machine()
+    parts = {part.__name__: part for part in (scale, twins, interfaces, threads, tools, startup, endurance)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,11 @@
+import os
+import shutil
+import tempfile
+
+
+def pytest_configure(config):
+    """All workers and child processes share one new cache, so the user's own is left alone."""
+    if "LUBAN_CACHE_DIR" not in os.environ:
+        folder = os.environ["LUBAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="luban-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -179,7 +179,8 @@ def startup():
         return time.perf_counter() - started
 
     def rows():
-        ready = "import gymnasium; e = gymnasium.make('luban:luban/{}-v0'); e.reset(); e.step(e.action_space.sample())"
+        ready = "import gymnasium; e = gymnasium.make('luban:luban/{}-v0'); e.reset()"
+        ready += "; e.step(e.action_space.sample())"
         commands = {f"{name}, to its first step": ["-c", ready.format(name)] for name in ("CartPole", "Duel")}
         for line in (
             "--help",

@@ -204,5 +204,6 @@ def test_cartpole_is_vectorised_and_right_on_older_processors(processor):
 
 
 def test_importing_luban_loads_no_compiler_trainer_or_drawing_library():
-    script = "import luban, sys; print({'jax', 'numba', 'pygame', 'matplotlib', 'PIL', 'torch'} & set(sys.modules))"
+    heavy = {"jax", "numba", "pygame", "matplotlib", "PIL", "torch"}
+    script = f"import luban, sys; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

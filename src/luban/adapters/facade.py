@@ -169,7 +169,7 @@ class ManyCopies(Facade):
         return self.batch.last_terms()
 
     def restart(self, rows: Rows, ids: np.ndarray) -> Iterable[Any]:
-        """Reset `ids` and put their first observations and infos into `rows`. Gives their last observations."""
+        """Reset `ids`, put their first observations and infos into `rows`, and give their last ones."""
         fresh, parts = (
             self.batch.restart(ids),
             range(FIRST_OBSERVED, FIRST_OBSERVED + len(self.batch.plan.observed)),

@@ -89,7 +89,7 @@ class SingleEnv(Facade, gym.Env):
 
 
 class UnlimitedEnv(SingleEnv):
-    """What `gymnasium.make` wraps in its own `TimeLimit`, so that `max_episode_steps` can change the limit."""
+    """What `gymnasium.make` wraps in its own `TimeLimit`, so that `max_episode_steps` can raise it."""
 
     def __init__(self, rules: Rules, **options: Any) -> None:
         super().__init__(rules, **options, max_episode_steps=-1)

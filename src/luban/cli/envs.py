@@ -98,9 +98,8 @@ def bench(
     if json:
         print(jsonlib.dumps(dataclasses.asdict(speed)))
         return
-    print(
-        f"{speed.target}: {'compiled and ready' if speed.compiled else 'ready, uncompiled,'} in {speed.seconds_to_build:.2f} s"
-    )
+    state = "compiled and ready" if speed.compiled else "ready, uncompiled,"
+    print(f"{speed.target}: {state} in {speed.seconds_to_build:.2f} s")
     print(f"{'copies':>12} {'steps a second':>16} {'µs a call':>12}")
     for label, size, rate in [
         ("single env", 1, speed.single),

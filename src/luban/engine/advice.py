@@ -53,5 +53,5 @@ def not_assignable(record: Record, name: str) -> str:
     if name in record.members:
         return record.members[name].read_only
     if name in record.constants or name in record.tables or hasattr(record.cls, name):
-        return f"{name} is fixed when the env is made. To change it in the rules, declare a field: `{name}: float`"
+        return f"{name} is fixed when the env is made. To change it, declare a field: `{name}: float`"
     return f"{no_field(record, name)} Declare each field in the class, as `{name}: float`."

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +14,7 @@ import numpy as np
 from luban.engine.layout import FLOAT, INT, Grid, Planner, Record, Scalar, is_object, scalar_of
 from luban.engine.observations import lay_out_observation
 from luban.engine.reach import Reach
-from luban.engine.root import lay_out_root
+from luban.engine.root import FIRST_LOCAL, lay_out_root
 from luban.engine.settings import Constants, Setting, setting_of
 from luban.errors import DefinitionError, InputError, suggest
 from luban.model.actions import lay_out_action
@@ -160,12 +161,18 @@ class Blueprint:
         return self.seats > 1 and isinstance(kind, Grid) and kind.shape == (self.seats,)
 
     @cached_property
+    def saved_layout(self) -> str:
+        """The fields in a snapshot's words, as JSON of a NumPy `descr`."""
+        fields = self.record.dtype.descr
+        return json.dumps(fields[: [field[0] for field in fields].index(FIRST_LOCAL)])
+
+    @cached_property
     def signature(self) -> str:
         """Equal for two blueprints only if a snapshot of one fits the other."""
         constants = [
             (name, np.asarray(value).tolist()) for name, value in self.constants.items() if _is_data(value)
         ]
-        facts = self.cls.__qualname__, self.record.dtype.descr, constants
+        facts = self.cls.__qualname__, self.saved_layout, constants
         return f"{self.cls.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
 
     def _reported(self, name: str) -> Column:
@@ -211,9 +218,9 @@ class Blueprint:
             built_in.append(Setting("opponent", Scalar(INT.dtype, opponents), self.cls.default_opponent))
             built_in.append(Setting("seat", INT, Range(0, self.seats - 1), 0, self.seats - 1))
         for setting in built_in:
-            field = self.declarations.get(setting.name)
-            if field and field.field.role in (Role.SETTING, Role.CONSTANT, Role.TABLE):
-                raise field.mistake(
+            taken = self.declarations.get(setting.name)
+            if taken and taken.field.role in (Role.SETTING, Role.CONSTANT, Role.TABLE):
+                raise taken.mistake(
                     f"Luban adds the setting {setting.name} itself; give this one another name"
                 )
             yield setting

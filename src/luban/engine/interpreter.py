@@ -19,7 +19,7 @@ from luban.engine.views import numbers, view_of
 
 def view_env(plan: Blueprint, words: np.ndarray) -> Any:
     """The author's class over the words of one record."""
-    env = view_of(plan.record, memoryview(words).cast("B"))
+    env = view_of(plan.record, words.data.cast("B"))
     vars(env).update(
         {name: numbers(table, plan.record.tables[name].item, name) for name, table in plan.tables.items()}
     )

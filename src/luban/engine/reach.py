@@ -292,7 +292,7 @@ def _refuse(name: str, value: Any) -> Refused:
     if isinstance(value, Enum):
         return Refused(f"{type(value).__name__} must have whole numbers as values; use enum.auto()")
     return Refused(
-        f"{name} (a {type(value).__name__}) cannot be used in compiled rules. Constants can be numbers, enums, "
+        f"{name} (a {type(value).__name__}) cannot be compiled. Constants can be numbers, enums, "
         "arrays, tuples, lists, dicts and dataclasses; for anything else set `compiled = False` in the class"
     )
 

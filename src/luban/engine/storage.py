@@ -93,7 +93,9 @@ class Storage:
 
 def _find(record: Record, path: str) -> Place:
     kind: Kind = record
-    offset, shape, strides = 0, [], []
+    offset = 0
+    shape: list[int] = []
+    strides: list[int] = []
     for step in path.split("."):
         name, _, brackets = step.partition("[")
         if not isinstance(kind, Record):

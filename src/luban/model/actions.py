@@ -164,7 +164,7 @@ def lay_out_action(declared: Any, constants: Any) -> ActionLayout:
         return ActionLayout((_discrete_head("action", declared, [], constants),), None, bare=True)
     if not isinstance(declared, Heads) or not declared.heads:
         raise DefinitionError(
-            "declare the action, as `action = luban.Discrete(4)` or `action = luban.Continuous(force=(-1, 1))`"
+            "declare the action, as `action = luban.Discrete(4)` or `luban.Continuous(force=(-1, 1))`"
         )
     heads: list[Head] = []
     for name, head in declared.heads.items():
@@ -177,7 +177,8 @@ def lay_out_action(declared: Any, constants: Any) -> ActionLayout:
 
 
 def _discrete_head(name: str, declared: Discrete, earlier: list[Head], constants: Any) -> Head:
-    size, enum = resolve(declared.choices, constants), None
+    size = resolve(declared.choices, constants)
+    enum: Any = None
     if isinstance(size, type):
         if not issubclass(size, IntEnum) or list(size) != list(range(len(size))):
             raise DefinitionError(f"the choices of {name} must be an IntEnum numbered 0, 1, 2, ...")

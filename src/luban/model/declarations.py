@@ -11,6 +11,7 @@ from luban.errors import DefinitionError
 from luban.model.env import Env
 from luban.model.fields import Field
 
+NOT_FIELDS: tuple[Any, ...] = (ClassVar, Final)
 ENV_OPTIONS = frozenset(name for name in Env.__annotations__ if hasattr(Env, name))
 
 
@@ -69,7 +70,7 @@ def _annotations(owner: type) -> dict[str, Any]:
     return {
         name: annotation
         for name, annotation in annotations.items()
-        if (typing.get_origin(annotation) or annotation) not in (ClassVar, Final)
+        if not any(marker in (annotation, typing.get_origin(annotation)) for marker in NOT_FIELDS)
     }
 
 

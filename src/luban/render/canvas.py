@@ -50,7 +50,7 @@ class Canvas:
         self._strokes: list[Callable[[ImageDraw.ImageDraw], None]] = []
 
     def view(self, left: float, bottom: float, right: float, top: float) -> None:
-        """Show this rectangle of the world. With `bottom` above `top`, y runs downward, as a grid's rows do."""
+        """Show this rectangle of the world. With `bottom` above `top`, y runs downward, as rows do."""
         if left == right or bottom == top:
             raise InputError("the view needs a width and a height: canvas.view(left, bottom, right, top)")
         self._view, self._view_is_fixed = (left, bottom, right, top), True

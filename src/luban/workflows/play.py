@@ -186,7 +186,7 @@ def _explained(
 
 
 def _thinned(stage: Stage, moments: Iterator[None]) -> tuple[list[np.ndarray], int]:
-    """Frames from the whole of the play. A long one keeps every second frame, then every fourth, and so on."""
+    """Frames from the whole play. A long one keeps every second frame, then every fourth, and so on."""
     frames, stride = [], 1
     for count, _ in enumerate(moments):
         if count % stride == 0:

@@ -12,7 +12,8 @@ from numba.core.targetconfig import ConfigStack
 
 from luban.engine.blueprint import Blueprint
 from luban.engine.compiler.cache import Built
-from luban.engine.compiler.driver import LANE_LOOP, Driver
+from luban.engine.compiler.driver import driver_text
+from luban.engine.compiler.driver.shape import LANE_LOOP, Shape
 from luban.engine.compiler.machine import target_machine
 from luban.engine.compiler.plans import Mistake
 from luban.engine.compiler.program import Program, Typed
@@ -54,7 +55,7 @@ def build(
         for lanes in (LANES, 1) if _may_vectorise(plan, entries[Op.STEP]) else (1,):
             _mark_for_inlining(program, lanes)
             module = _link(
-                program, Driver(plan, symbols, check.descriptor.mangled_name, lanes).text(), machine
+                program, driver_text(Shape(plan, symbols, check.descriptor.mangled_name, lanes)), machine
             )
             _optimise(module, machine)
             if lanes == 1 or _is_vectorised(module):

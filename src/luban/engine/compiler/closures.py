@@ -1,7 +1,7 @@
 """Nested functions, lambdas, comprehensions and generator expressions.
 
 Each becomes a rule of its own, whose first argument is a tuple of the variables that it captured.
-A generator expression does not yield: it folds its items for the call that consumes it, and returns the result.
+A generator expression does not yield: it folds its items as the call that consumes it would.
 """
 
 import dis
@@ -91,7 +91,7 @@ def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
             return INTO_LIST
         call.args, call.kws = [*call.args, *keywords.values()], ()
         if FOLDS[function].first is None:
-            finish = library.or_else if call.args[1:] else library.required
+            finish: Any = library.or_else if call.args[1:] else library.required
         else:
             finish = operator.add if call.args[1:] else library.same
         call.func = editor.name(block, statement, finish)

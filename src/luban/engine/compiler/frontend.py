@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SEE_DOCS = "See docs/compiled-python.md for what compiles, or set `compiled = False` in the class"
 TEXT = "compiled rules cannot build text. Report numbers with luban.info() or luban.metric()"
-DICTS = "the rules cannot build a dict or set. Use an array, a list or a tuple, or a constant dict outside the class"
+DICTS = "the rules cannot build a dict or set. Use an array or a list, or a constant outside the class"
 REFUSED_BYTECODE = {
     "PUSH_EXC_INFO": f"`try` and `with` do not compile; test with `if` instead. {SEE_DOCS}",
     "STORE_GLOBAL": "all copies would share a global variable; keep it in a field instead",

@@ -17,7 +17,7 @@ import numpy as np
 
 from luban.engine.blueprint import Blueprint
 from luban.engine.compiler import cache as disk
-from luban.engine.compiler.driver import ALIGNMENT_BITS, FIRST_SITE, SITE_BITS
+from luban.engine.compiler.driver.shape import ALIGNMENT_BITS, FIRST_SITE, SITE_BITS
 from luban.engine.compiler.machine import IS_COMPACT, processor, target_machine
 from luban.engine.glue import Glue
 from luban.engine.root import Status

@@ -25,7 +25,7 @@ OPERANDS = {
 
 
 class SiteBuilder(llvm.IRBuilder):
-    """A function that fails returns 1. The innermost of the author's lines replaces that with its own number."""
+    """A function that fails returns 1. The innermost of the author's lines replaces that with its site."""
 
     find_site: Any = None
 

@@ -30,7 +30,7 @@ class Value(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A result type, and a function from a `Code` and the arguments' values to a new reference to the result."""
+    """A result type, and a function from a `Code` and the arguments to a new reference to the result."""
 
     result: Any
     emit: Callable[..., Any]

@@ -17,7 +17,7 @@ from luban.engine.blueprint import Blueprint
 from luban.engine.compiler import operations  # noqa: F401 (registers the handlers)
 from luban.engine.compiler.aliasing import check_overwrites
 from luban.engine.compiler.closures import Nested
-from luban.engine.compiler.driver import FIRST_SITE
+from luban.engine.compiler.driver.shape import FIRST_SITE
 from luban.engine.compiler.frontend import SEE_DOCS, read_function
 from luban.engine.compiler.lowering import RuleLower
 from luban.engine.compiler.plans import Code, Mistake, Plan, Value
@@ -216,7 +216,7 @@ def _advice_for(error: Exception) -> str:
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()
     if found := re.search(r"Cannot unify .* for '([^'.]+)", text):
         name = "this expression" if found[1].startswith("$") else f"the variable {found[1]}"
-        return f"{name} would hold values of different types, such as a number and an array. Give each its own name"
+        return f"{name} would hold two types, such as a number and an array. Give each its own name"
     if "unify return type" in text:
         return "this function returns values of different types; make every `return` give the same kind"
     if "imprecise type" in text:

@@ -82,7 +82,7 @@ def _drop_unreachable(editor: Editor) -> None:
 
 
 def make_raises_static(editor: Editor, exceptions: list[type]) -> None:
-    """An exception keeps its class and the fixed parts of its message, and is raised as soon as it is certain."""
+    """An exception keeps its class and its fixed text, and is raised as soon as it is certain."""
     blocks = editor.function_ir.blocks
     certain = {
         label: _static(editor, block.terminator, exceptions)

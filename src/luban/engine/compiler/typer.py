@@ -3,7 +3,7 @@
 import operator
 from dataclasses import dataclass
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numba.core import errors, types, utils
@@ -150,7 +150,7 @@ class Typer:
         )
         return _after_receiver(plan, arguments, Planned(plan, arguments, keywords))
 
-    def _refuse(self, operation: Any, arguments: list[Any]) -> None:
+    def _refuse(self, operation: Any, arguments: list[Any]) -> NoReturn:
         if isinstance(operation, types.Type) and not isinstance(operation, types.BoundFunction):
             raise Mistake(f"{described(operation)} cannot be called")
         name = SYMBOLS.get(operation) or utils.OPERATORS_TO_BUILTINS.get(operation)
@@ -198,7 +198,7 @@ class Typer:
             plan = _bound(Function(f".{name}"), owner)
         return plan and Planned(plan, (owner,), {})
 
-    def _class_attribute(self, owner: Reference, name: str) -> Plan:
+    def _class_attribute(self, owner: Any, name: str) -> Plan:
         found = self.program.attribute(owner.record, name)
         if found is NotImplemented:
             raise Mistake(advice.no_field(owner.record, name))
@@ -232,7 +232,7 @@ def _after_receiver(plan: Plan, arguments: Any, whole: Planned) -> Planned:
 
 class Network(ConstraintNetwork):
     def propagate(self, inferer: Any) -> list[errors.NumbaError]:
-        """One round. An error may pass once later rounds have widened the types, so only the last round's count."""
+        """One round. Later rounds widen the types, so only the last round's errors count."""
         found = []
         for constraint in self.constraints:
             try:

@@ -129,7 +129,7 @@ def widest(*kinds: Any) -> types.Type:
 
 
 def plain(kind: Any) -> Any:
-    """The type without the values of its number literals, so that a function is compiled once for them all."""
+    """The type without the values of its number literals, so that one compiled function serves all."""
     if is_number(kind):
         return widest(kind)
     if isinstance(kind, types.BaseAnonymousTuple):

@@ -81,9 +81,8 @@ def _enforce(out: Writer) -> None:
                 for head, when in discrete:
                     fallback = -1 if head.fallback is None else int(head.fallback)
                     with out.block(when and f"if {when}"):
-                        out.add(
-                            f"action.{head.name} = made_legal({_flags(out, head)}, action.{head.name}, {fallback})"
-                        )
+                        field = f"action.{head.name}"
+                        out.add(f"{field} = made_legal({_flags(out, head)}, {field}, {fallback})")
         for head, when in zip(layout.heads, used, strict=True):
             if when:
                 rest = 0 if head.discrete else min(max(0.0, head.low), head.high)

@@ -31,6 +31,8 @@ def _start(out: Writer) -> None:
 def _look(out: Writer) -> None:
     plan = out.plan
     with out.block("def look(env, seat)"):
+        if plan.in_turns:
+            out.add(f"if not 0 <= env.turn < {plan.seats}: raise ValueError('self.turn must be a seat')")
         if "observe" in plan.hooks:
             out.run("observe", out.call("observe"))
         if plan.masked:
@@ -49,10 +51,6 @@ def _advance(out: Writer) -> None:
         out.add(*[f"env.{term} = 0.0" for term in plan.terms])
         out.run("step", f"env.step({action})")
         out.add("env._steps += 1", "env._status = env._finished + 2 * (env._steps >= env._limit)")
-        if plan.in_turns:
-            out.add(
-                f"if not 0 <= env.turn < {plan.seats}: raise ValueError('self.turn must be the number of a seat')"
-            )
         if plan.has_winner:
             out.add(f"if not -1 <= env._winner < {plan.seats}: raise ValueError('the winner must be a seat')")
 

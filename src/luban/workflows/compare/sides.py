@@ -158,7 +158,7 @@ def incompatibilities(first: Side, second: Side) -> list[str]:
 
 
 def use_common_units(first: Side, second: Side, seed: int) -> list[str]:
-    """A Luban port scales its readings. Those that the other side leaves in physical units are scaled back."""
+    """Luban scales its readings. Those that the other side leaves in physical units are scaled back."""
     first.uses_mask = second.uses_mask = first.has_mask and second.has_mask
     notes = []
     if first.env.action_space != second.env.action_space:

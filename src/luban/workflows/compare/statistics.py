@@ -86,7 +86,7 @@ def _distribution_chance(a: np.ndarray, b: np.ndarray, slack: float) -> float:
 
 
 def _paired_chance(gaps: np.ndarray) -> float:
-    """For envs that are alike each gap is as likely to have either sign, which bounds their sum (Hoeffding)."""
+    """For envs that are alike a gap has either sign as often, which bounds their sum (Hoeffding)."""
     return 2 * np.exp(-(gaps.sum() ** 2) / (2 * (gaps**2).sum())) if gaps.any() else 1.0
 
 

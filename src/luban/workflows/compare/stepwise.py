@@ -125,7 +125,7 @@ def _trial(
             except Exception as error:
                 if not hasattr(error, "failed_copies"):
                     raise
-                break  # half a state need not be one that the rules can reach; the statistics meet real faults
+                break  # half a state may be an impossible one; the statistics will meet a real fault
             outcomes = leader.step(wish), followed
             if is_matched:
                 places.append((episode, step))

@@ -1,4 +1,4 @@
-"""Making, indexing and reducing NumPy arrays. Every index is checked, and no store loses part of its value."""
+"""Making, indexing and reducing NumPy arrays. Every index and every store is checked."""
 
 import operator
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from luban.engine.compiler.types import is_number, is_whole, scalar_of_type, wid
 from luban.engine.glue.support import clip_into
 
 MAX_LOCAL_ITEMS = 1 << 30
-PYTHON_DTYPES = {float: types.float64, int: types.int64, bool: types.boolean}
+PYTHON_DTYPES: dict[Any, Any] = {float: types.float64, int: types.int64, bool: types.boolean}
 
 
 def array_at(code: Code, kind: types.Array, address: Any, shape: list[Any], owner: Any = None) -> Any:
@@ -98,7 +98,7 @@ def nested_shape(kind: Any) -> tuple[tuple[int, ...], Any] | None:
 
 
 def item_type(kind: Any) -> Any:
-    """The type of a number, or of the numbers in an array, list or nest of tuples; otherwise `kind` itself."""
+    """The type of a number, or of the numbers in an array, list or nest of tuples; otherwise `kind`."""
     nest = nested_shape(kind)
     return nest[1] if nest else getattr(kind, "dtype", kind)
 

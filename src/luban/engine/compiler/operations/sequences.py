@@ -111,7 +111,7 @@ def _set(items: Any, index: Any, value: Any) -> Plan | None:
         return None
     if is_number(value) and is_number(items.dtype) and widest(value, items.dtype) != widest(items.dtype):
         raise Mistake(
-            f"this stores {described(value)} in a list that began with {described(items.dtype)}; begin it with 0.0"
+            f"this list began with {described(items.dtype)} and cannot hold this; begin it with 0.0"
         )
     return Plan(
         types.none, lambda code, a, i, item: code.native(operator.setitem, a, _checked(code, a, i), item).llvm

@@ -1,0 +1,185 @@
+"""What a batch holds: seeds, settings and fields, read and written by name or as snapshots."""
+
+import copy
+import secrets
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from luban.engine.blueprint import Blueprint
+from luban.engine.inputs import copy_numbers
+from luban.engine.interpreter import view_env
+from luban.engine.layout import WORD_BYTES
+from luban.engine.root import FIRST_LOCAL, NO_LIMIT, Status
+from luban.engine.snapshot import Snapshot
+from luban.engine.storage import Change, Ids, Storage
+from luban.errors import InputError
+from luban.model.rng import WORD, mix
+
+
+class State:
+    def __init__(
+        self, plan: Blueprint, count: int, runner: Any, settings: Mapping[str, Any], limit: int | None
+    ) -> None:
+        self.plan, self.count, self._runner = plan, count, runner
+        self.storage = Storage(plan.record, count, runner.lanes)
+        self._shared_words = plan.record.members[FIRST_LOCAL].offset // WORD_BYTES
+        self._status_word = plan.record.members["_status"].offset // WORD_BYTES
+        self._settings: dict[str, Any] = {}
+        self.configure(settings)
+        for name in settings:
+            self.storage.set(f"_value_{name}", self.storage.get(f"_low_{name}"))
+        self.storage.set(FIRST_LOCAL, limit or NO_LIMIT)
+        for name, table in plan.tables.items():
+            self.storage.set(f"_table_{name}", [table.ctypes.data, *table.shape])
+        self.storage.set("_status", Status.NEEDS_RESET)
+        self._seed(None, secrets.randbits(63))
+        self.unready = True  # some copy may need a reset
+
+    def require_started(self, ids: Ids) -> None:
+        if not self.unready:
+            return
+        waiting = self.storage.get("_status").astype(np.uint64) >= Status.NEEDS_RESET
+        self.unready = bool(waiting.any())
+        if (asked := waiting if ids is None else waiting[ids]).any():
+            first = asked.argmax() if ids is None else ids[asked.argmax()]
+            raise ResetNeeded(f"call reset first: copy {first} has not started, or its last step failed")
+
+    def _seed(self, ids: Ids, seed: Any) -> None:
+        ids = np.arange(self.count) if ids is None else ids
+        if isinstance(seed, int | np.integer) and seed >= 0:
+            seeds = ids.astype(np.uint64) + np.uint64(int(seed) & WORD)
+        elif (
+            isinstance(seed, list | tuple | np.ndarray)
+            and len(seed) == self.count
+            and all(map(_is_seed, seed))
+        ):
+            ids = np.array([index for index in ids if seed[index] is not None], np.int64)
+            seeds = np.array([int(seed[index]) & WORD for index in ids], np.uint64)
+        else:
+            raise InputError(
+                f"a seed is a whole number from 0 up, or a list with one for each copy, not {seed!r:.80}"
+            )
+        record = self.plan.record
+        # Persistent fields lie between the episodic ones and the stream; a seed must fix them too.
+        first, stream = record.episodic_bytes // WORD_BYTES, record.members["rng"].offset // WORD_BYTES
+        rows = np.empty((len(ids), stream + 1 - first), np.int64)
+        rows[:, :-1] = np.frombuffer(record.defaults.tobytes(), np.int64)[first:stream]
+        rows[:, -1] = mix(mix(seeds) + np.uint64(1)).view(np.int64)
+        self.storage.scatter(ids, rows, first)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings as last given, and the constants."""
+        return MappingProxyType({**self._settings, **self.plan.constants})
+
+    def configure(self, settings: Mapping[str, Any], ids: Any = None) -> None:
+        """Change settings, from each copy's next episode on."""
+        ids = copy_numbers(ids, self.count)
+        for name, (low, high) in self._ends(settings, ids).items():
+            self.storage.set(f"_low_{name}", low, ids)
+            self.storage.set(f"_high_{name}", high, ids)
+        self.storage.set("_redraw", True, ids)
+        self._settings |= settings if ids is None else {}
+
+    def _ends(self, settings: Mapping[str, Any], ids: Ids = None) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        self.plan.check_setting_names(settings)
+        copies = self.count if ids is None else len(ids)
+        return {name: self.plan.settings[name].ends(value, copies) for name, value in settings.items()}
+
+    def get(self, name: str, ids: Any = None) -> Any:
+        """A field, or the value that a setting has in this episode, with one row for each copy."""
+        plan, ids = self.plan, copy_numbers(ids, self.count, distinct=False)
+        rows = range(self.count) if ids is None else ids
+        if name in plan.record.objects:
+            return [self._runner.objects(self.storage, int(index))[name] for index in rows]
+        if name in plan.record.constants or name in plan.tables:
+            return [{**plan.record.constants, **plan.tables}[name]] * len(rows)
+        is_hidden_setting = name in plan.settings and name not in plan.record.members
+        return self.storage.get(f"_value_{name}" if is_hidden_setting else name, ids)
+
+    def _changes(self, fields: Mapping[str, Any], ids: Ids) -> list[Change]:
+        plan = self.plan
+        for name in fields:
+            if name in plan.settings or name in plan.record.constants or name in plan.tables:
+                raise InputError(
+                    f"{name} is not a field. Pass it to make(...) or, if it is a setting, to configure(...)"
+                )
+        return [self.storage.change(name, value, ids) for name, value in fields.items()]
+
+    def last_terms(self) -> dict[str, np.ndarray]:
+        """What each term paid in the last step, weight included, by copy and seat."""
+        paid = {term: (self.get(term).T * self.get(f"{term}_weight")).T for term in self.plan.terms}
+        paid |= {"shaping": self.get("_shaped")} if self.plan.shaped else {}
+        if self.plan.has_bot_seats:
+            return {
+                name: values[np.arange(self.count), self.get("_value_seat")] for name, values in paid.items()
+            }
+        return paid
+
+    def clipped(self) -> dict[str, int]:
+        """How many readings of each observed field have been outside its range."""
+        if not self.plan.mode.count_clipped:
+            raise InputError("make the env with count_clipped=True to count clipped readings")
+        counts = self.get("_clipped").sum(axis=0).tolist()
+        return {
+            sensor.name: count for sensor, count in zip(self.plan.observation.sensors, counts, strict=True)
+        }
+
+    def view(self, index: int) -> Any:
+        """An instance of the author's class that holds a copy of one copy's state."""
+        env = view_env(self.plan, self.storage.gather(np.array([index]))[0])
+        vars(env).update(self._runner.objects(self.storage, index) if self.plan.objects else {})
+        return env
+
+    def snapshot(self, ids: Any = None) -> Snapshot:
+        ids = copy_numbers(ids, self.count, distinct=False)
+        objects = None
+        if self.plan.objects:
+            rows = range(self.count) if ids is None else ids.tolist()
+            objects = [_copied(self._runner.objects(self.storage, index)) for index in rows]
+        return Snapshot(
+            self.plan.signature,
+            self.plan.saved_layout,
+            self.storage.gather(ids, 0, self._shared_words),
+            objects,
+        )
+
+    def restore(self, snapshot: Snapshot, ids: Any = None) -> None:
+        """Put saved copies back. A snapshot of one copy fills all of `ids`."""
+        ids = copy_numbers(ids, self.count)
+        rows = range(self.count) if ids is None else ids
+        if not isinstance(snapshot, Snapshot):
+            raise InputError(f"restore takes a snapshot, not a {type(snapshot).__name__}")
+        if snapshot.signature != self.plan.signature or snapshot.words.shape[1:] != (self._shared_words,):
+            raise InputError(
+                f"this snapshot is of {snapshot.signature}, not {self.plan.signature}: "
+                "the class, its fields or its constants differ"
+            )
+        if len(snapshot) not in (1, len(rows)):
+            raise InputError(f"the snapshot holds {len(snapshot)} copies, which cannot fill {len(rows)}")
+        self.storage.scatter(ids, snapshot.words)
+        for row, index in enumerate(rows if snapshot.objects else ()):
+            assert snapshot.objects
+            vars(self._runner.env(self.storage.words, int(index))).update(
+                _copied(snapshot.objects[row % len(snapshot)])
+            )
+        # More than the two ending flags is an address, which means nothing outside the process that failed.
+        if np.count_nonzero(snapshot.words[:, self._status_word] >> 2):
+            statuses = self.storage.get("_status", ids).astype(np.uint64)
+            self.storage.set("_status", np.minimum(statuses, int(Status.NEEDS_RESET)), ids)
+            self.unready = True
+
+
+def _is_seed(seed: Any) -> bool:
+    return seed is None or (isinstance(seed, int | np.integer) and seed >= 0)
+
+
+def _copied(objects: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return copy.deepcopy(objects)
+    except Exception as error:
+        raise InputError(f"the object fields ({', '.join(objects)}) cannot be copied: {error}") from error

@@ -159,7 +159,8 @@ def _lags(lab: Lab, tape: Tape, inquiry: Inquiry, feature: int) -> None:
                     lab, tape, feature, f"{text}, and nothing gives it as it is", int(np.argmax(tape.t > lag))
                 )
     renewed = (tape.t == 0) | (values != np.roll(values, 1))
-    for column in [] if renewed.mean() > 0.9 else _follows(tape, feature, rows=renewed):
+    telling = renewed.mean() < 0.9 and np.unique(values).size >= 4  # two values fit any line
+    for column in _follows(tape, feature, rows=renewed) if telling else []:
         missed = ~renewed & (tape.values[:, column] != np.roll(tape.values[:, column], 1))
         if (
             missed.sum() >= 5

@@ -24,6 +24,7 @@ class Effect:
     rows: list[int] = field(default_factory=list)
     beyond_reward: bool = False
     on_reward: bool = False
+    lingers: bool = False  # it changed a reward after the first
     features: set[int] = field(default_factory=set)
 
     def count(self, size: float) -> int:
@@ -100,6 +101,7 @@ class Inquiry:
                 return
             options.append((2 * GROSS, "whether the episode terminates"))
         effect.beyond_reward |= any(size > SLIGHT for size, _ in options[1:])
+        effect.lingers |= bool((rewards[1:] > SLIGHT).any())
         effect.on_reward |= options[0][0] > SLIGHT
         effect.features.update(np.flatnonzero(shifts.max(axis=0) > SLIGHT).tolist())
         size, text = max(options)
@@ -186,7 +188,8 @@ class Inquiry:
         if self.effect(column).beyond_reward or self.echoes_action(column):
             return False
         tape = self.tape
-        if tape.predictability[column] > 0.7:
+        overwritten = not self.effect(column).lingers and (tape.changes[:, column] != 0).mean() > 0.8
+        if overwritten or tape.predictability[column] > 0.7:
             return True
         others = np.delete(tape.values, column, axis=1)
         moves = tape.changes[:, column].any()

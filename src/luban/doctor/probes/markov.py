@@ -129,11 +129,9 @@ def judge_history(lab: Lab, tape: Tape) -> None:
     alone = stats.predictability(now, after, tape.episode[rows])
     for feature in np.flatnonzero(smooth & (alone < 0.5) & ((after != 0).mean(axis=0) > 0.7)):
         error = stats.residuals(np.column_stack([now, before[:, feature]]), after[:, feature])
-        typical = np.median(np.abs(error)) / np.median(
-            np.abs(after[:, feature] - after[:, feature].mean()) + 1e-12
-        )
+        usual = np.median(np.abs(after[:, feature] - after[:, feature].mean()))
         without = np.median(np.abs(stats.residuals(stats.expand(now), after[:, feature])))
-        if typical < 0.15 and np.median(np.abs(error)) < 0.2 * without:
+        if without > 0.5 * usual and np.median(np.abs(error)) < 0.15 * without:
             text = (
                 f"the next change of {lab.features.names[feature]} "
                 "follows from its last change, but not from the "

@@ -56,6 +56,8 @@ def draw_curve(folder: Path) -> None:
             low, high = axes.get_ylim()
             levels = {name: level for name, level in levels.items() if level > low - 2 * (high - low)}
             levels |= {} if summary["threshold"] is None else {"solved": summary["threshold"]}
+        elif start in ("success", "eval/versus/"):
+            axes.set_ylim(-0.03, 1.03)
         elif start == "eval/rating":
             levels = {name: rating for name, rating in summary["ratings"].items() if name != "policy"}
         for index, (name, level) in enumerate(levels.items()):

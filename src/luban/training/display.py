@@ -48,7 +48,7 @@ def results_table(rows: dict[str, Evaluation]) -> Table:
     columns: dict[str, Any] = {"episodes": lambda row: f"{row.episodes:,}"}
     if any(row.win_rate is not None for row in rows.values()):
         columns["win"] = lambda row: _percent(row.win_rate)
-        columns["95% interval"] = lambda row: _range(row.win_interval, _percent)
+        columns["95% interval"] = lambda row: _range(row.win_interval, _percent).replace("% to", " to")
         columns["draw"] = lambda row: _percent(row.draw_rate)
         columns["loss"] = lambda row: _percent(row.loss_rate)
         columns["return"] = lambda row: number(row.return_mean)
@@ -57,7 +57,7 @@ def results_table(rows: dict[str, Evaluation]) -> Table:
         columns["95% interval"] = lambda row: _range(row.return_interval)
         if any(row.success_rate is not None for row in rows.values()):
             columns["success"] = lambda row: _percent(row.success_rate or 0)
-    columns["length"] = lambda row: number(row.length_mean)
+        columns["length"] = lambda row: number(row.length_mean)
     headers = [Column(name, justify="right", overflow="fold") for name in columns]
     table = Table(
         Column("", overflow="fold"), *headers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
@@ -70,8 +70,8 @@ def results_table(rows: dict[str, Evaluation]) -> Table:
 def details(evaluation: Evaluation) -> list[str]:
     """What an evaluation holds beyond its line in the table."""
     lines = [
-        f"From seat {seat['seat']}: {_percent(seat['win_rate'])} won, {_percent(seat['draw_rate'])} drawn, "
-        f"{_percent(seat['loss_rate'])} lost in {seat['episodes']} games."
+        f"From seat {seat['seat']} against {evaluation.opponent}: {_percent(seat['win_rate'])} won, "
+        f"{_percent(seat['draw_rate'])} drawn, {_percent(seat['loss_rate'])} lost in {seat['episodes']} games."
         for seat in evaluation.seats
     ]
     if evaluation.success_interval:
@@ -158,13 +158,11 @@ class Display:
         self.say(
             f"Ended after {brief(result.steps)} steps and {duration(result.seconds)}: {result.ending}.\n"
         )
-        rows = {f"trained{f' vs {row.opponent}' if row.opponent else ''}": row for row in result.evaluations}
-        suffix = " vs all" if result.ratings else ""
-        self.console.print(
-            results_table(rows | {name + suffix: row for name, row in result.baselines.items()})
-        )
+        rows = {f"vs {row.opponent}" if row.opponent else "trained": row for row in result.evaluations}
+        self.console.print(results_table(rows | result.baselines))
         lines = ["", *details(result.evaluation)]
         if result.ratings:
+            lines.insert(1, "Random and do-nothing play met all of those bots.")
             lines.append(
                 f"Elo: {', '.join(f'{name} {rating:.0f}' for name, rating in result.ratings.items())}."
             )

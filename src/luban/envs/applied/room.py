@@ -32,7 +32,14 @@ class Room(luban.Env):
     action = luban.Discrete(len(MOVES))
     max_steps = 150
     fps = 12
-    train_options = {"steps": "3M", "gamma": 0.97, "entropy_floor": 0, "learning_rate": 0.006}  # noqa: RUF012
+    # A policy that draws its actions cannot press into a wall for ever.
+    train_options = {
+        "steps": "2M",
+        "gamma": 0.97,
+        "learning_rate": 0.006,
+        "entropy_floor": 0,
+        "stochastic": True,
+    }  # noqa: RUF012
 
     walls: Walls = luban.setting(Walls.BLOCK)
 

@@ -71,7 +71,8 @@ def details(evaluation: Evaluation) -> list[str]:
     """What an evaluation holds beyond its line in the table."""
     lines = [
         f"From seat {seat['seat']} against {evaluation.opponent}: {_percent(seat['win_rate'])} won, "
-        f"{_percent(seat['draw_rate'])} drawn, {_percent(seat['loss_rate'])} lost in {seat['episodes']} games."
+        f"{_percent(seat['draw_rate'])} drawn, {_percent(seat['loss_rate'])} lost "
+        f"in {seat['episodes']} games."
         for seat in evaluation.seats
     ]
     if evaluation.success_interval:

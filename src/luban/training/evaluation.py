@@ -81,7 +81,7 @@ def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Aren
     if opponent in bots:
         return world.match(copies, seed, [str(opponent)] * copies)
     trained = getattr(world.target.creator, "trained", {})
-    opponent = trained.get(opponent, opponent)
+    opponent = trained.get(_name(opponent), opponent)
     if not Path(opponent).expanduser().exists():
         raise InputError(
             f"the opponent {_name(opponent)!r} is neither a bot nor a run. "

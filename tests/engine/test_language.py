@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 import math
 from typing import NamedTuple
 
@@ -203,9 +204,37 @@ def calls(x, y, n):
     return scaled(x), scaled(n, plus=1), scaled(*point), shifted(point.x), -1 if found is None else found + 1
 
 
+def parts_of_arrays(x, y, n):
+    grid, line = np.zeros((3, 4)), np.arange(4.0)
+    grid[1:] = line * x
+    grid[:, 0] = (1, 2, 3)
+    grid[grid > 2] = y
+    line[1:] = line[:-1]
+    line += line[::-1]
+    place = np.array([n % 3, 2])
+    grid[tuple(place)] = 7
+    return (
+        grid.sum() + grid[grid < 0].sum() + line[0] + line[2],
+        (grid * line - grid[:, :1]).max(axis=1)[2] + np.linalg.norm(grid, axis=0)[1],
+        tuple(place) == (0, 2),
+        tuple(place) in STEPS,
+        np.unravel_index(grid.argmax(), grid.shape)[0] + np.where(x > 0, 1, 2) + line.tolist()[3],
+        np.minimum(line, [x, y, 9, 9]).sum() + (np.full(2, 200, np.uint8) + 100)[0],
+    )
+
+
+def iterators(x, y, n):
+    return (
+        sum(a * b for a, b in itertools.product(range(n), (x, y))),
+        sum(a - b for a, b in itertools.combinations(range(n), 2)),
+        sum(map(abs, (x, y))) + len(list(filter(lambda i: i > x, range(n)))),
+        math.prod([x, y]) + math.isclose(x, y),
+    )
+
+
 CASES = [
     *(arithmetic, bits_and_bools, rounding, maths, numpy_scalars, small_vectors, reductions, scratch),
-    *(loops, generators, lists, constants, enums, calls),
+    *(loops, generators, lists, constants, enums, calls, parts_of_arrays, iterators),
 ]
 
 

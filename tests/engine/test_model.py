@@ -20,6 +20,10 @@ class Suit(enum.Enum):
     CLUBS = 1
     HEARTS = 4
 
+    @property
+    def trumps(self):
+        return self is Suit.HEARTS
+
 
 class Card(luban.Struct):
     rank: int = luban.observed(0, 10, default=5)
@@ -42,7 +46,7 @@ class Shown(luban.Env):
 
     def step(self, action):
         self.hand[1].suit, self.hand[1].rank = Suit.HEARTS, 10
-        self.board[1, -1] = 9
+        self.board[1, -1] = 9 * self.hand[1].suit.trumps
 
     def observe(self):
         self.doubled = 2 * self.heat
@@ -266,7 +270,7 @@ def test_a_persistent_field_outlives_all_but_a_seeded_reset(compiled):
 
 class Dice(luban.Env):
     action = luban.Discrete(1)
-    draws: luban.Array[float] = luban.observed(raw=True, shape=10)
+    draws: luban.Array[float] = luban.observed(raw=True, shape=16)
     deck: luban.Array[int] = luban.array(3, default=[0, 1, 2])
     score: float = luban.reward()
 
@@ -285,7 +289,10 @@ class Dice(luban.Env):
             rng.choice([7, 8, 9], p=[1, 0, 3]),
             3 * self.deck[0] + self.deck[1],
         ]
-        self.draws[8:] = rng.normal(size=2)
+        self.draws[8:10] = rng.normal([5, 0], 1)
+        self.draws[10:14] = rng.gamma(0.4, 2), rng.beta(2, 5), rng.lognormal(1, 0.5), rng.binomial(900, 0.02)
+        pair, weighted = rng.choice(3, 2, replace=False), rng.choice(3, 2, replace=False, p=[1, 0, 3])
+        self.draws[14:] = 3 * pair[0] + pair[1], 9 - weighted[1]
 
     def step(self, action):
         pass
@@ -303,9 +310,15 @@ def test_random_streams_follow_their_distributions():
         9: stats.norm(),
     }.items():
         assert stats.kstest(draws[row], law.cdf).pvalue > 1e-3
-    laws = {3: stats.randint(-1, 3), 4: stats.poisson(3), 5: stats.poisson(80)}
-    laws[6] = stats.rv_discrete(values=([7, 9], [0.25, 0.75]))
-    laws[7] = stats.rv_discrete(values=([1, 2, 3, 5, 6, 7], [1 / 6] * 6))
+    for row, law in {
+        10: stats.gamma(0.4, 0, 2),
+        11: stats.beta(2, 5),
+        12: stats.lognorm(0.5, 0, math.e),
+    }.items():
+        assert stats.kstest(draws[row], law.cdf).pvalue > 1e-3
+    laws = {13: stats.binom(900, 0.02), 3: stats.randint(-1, 3), 4: stats.poisson(3), 5: stats.poisson(80)}
+    laws[6] = laws[15] = stats.rv_discrete(values=([7, 9], [0.25, 0.75]))
+    laws[7] = laws[14] = stats.rv_discrete(values=([1, 2, 3, 5, 6, 7], [1 / 6] * 6))
     for row, law in laws.items():
         values, counts = np.unique(draws[row], return_counts=True)
         assert np.abs(counts.cumsum() / counts.sum() - law.cdf(values)).max() < 0.01

@@ -87,7 +87,8 @@ class Blueprint:
         self.slots = [planner.slot(field) for field in plain if field not in self.objects]
         self.observation = lay_out_observation(cls, self.slots, planner)
         self.rng = planner.struct(Rng)
-        self.reach = Reach([cls, *planner.structs], cls.compiled)
+        enums = [*planner.enums, *(head.enum for head in self.action.heads)]
+        self.reach = Reach([cls, *planner.structs, *filter(None, enums)], cls.compiled)
         for name in (*HOOKS, *self.bots[1:]):
             self.reach.attribute(name)
         mentioned = self.reach.mentioned

@@ -223,6 +223,7 @@ class Planner:
 
     def __init__(self, constants: Any) -> None:
         self.constants = constants
+        self.enums: list[type] = []
         self.structs: dict[type, Record | None] = {}
 
     def value(self, declared: Declaration, value: Any) -> Any:
@@ -254,6 +255,7 @@ class Planner:
 
     def _item(self, declared: Declaration, item: Any) -> Scalar | Record:
         if scalar := scalar_of(item):
+            self.enums += [scalar.enum] if scalar.enum else []
             return scalar
         if not (isinstance(item, type) and issubclass(item, Struct)):
             raise declared.mistake(

@@ -258,7 +258,7 @@ class Reach:
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             self.note(cls._fields, getattr(cls, "_field_defaults", None))
             return cls
-        if _package(cls) in ("builtins", "numpy"):
+        if _package(cls) in ("builtins", "itertools", "numpy"):
             self.note(cls.__name__)
             return cls
         if issubclass(cls, Struct):

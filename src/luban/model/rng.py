@@ -33,6 +33,18 @@ def as_options(options: Any) -> Any:
     return range(options) if isinstance(options, int | np.integer) else options
 
 
+@primitive
+def as_numbers(value: Any) -> Any:
+    return np.array(value) if isinstance(value, list | tuple) else value
+
+
+@primitive
+def size_of(size: Any, first: Any, second: Any) -> Any:
+    """`size` or, without it, the shape of a parameter that is an array."""
+    shapes = [value.shape for value in (first, second) if isinstance(value, np.ndarray)]
+    return shapes[0] if size is None and shapes else size
+
+
 class Rng(Struct):
     """`self.rng`. With `size`, a method returns a new array."""
 
@@ -48,30 +60,68 @@ class Rng(Struct):
         return values
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        """Uniform in [low, high). Arrays as bounds need `size`."""
-        if size is None:
-            return float(low) + float(high - low) * next_unit(self)
-        return low + (high - low) * self.random(size)
+        """Uniform in [low, high)."""
+        first, last = as_numbers(low), as_numbers(high)
+        return first + (last - first) * self.random(size_of(size, first, last))
 
-    def integers(self, low: int, high: int | None = None, size: Any = None) -> Any:
+    def integers(self, low: int, high: int | None = None, size: Any = None, endpoint: bool = False) -> Any:
         """A whole number from `low` up to but not including `high`; with one bound, from 0."""
         if high is None:
-            first, count = 0, low
+            first, count = 0, low + endpoint
         else:
-            first, count = low, high - low
+            first, count = low, high - low + endpoint
         if count <= 0:
             raise ValueError("rng.integers needs low < high")
         if size is None:
             return first + int(count * next_unit(self))
         return first + (count * self.random(size)).astype(np.int64)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    def standard_normal(self, size: Any = None) -> Any:
         if size is None:
-            return float(loc) + float(scale) * self._gauss()
+            return self._gauss()
         values = np.empty(size)
         for i in range(values.size):
             values.flat[i] = self._gauss()
-        return loc + scale * values
+        return values
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        middle, spread = as_numbers(loc), as_numbers(scale)
+        return middle + spread * self.standard_normal(size_of(size, middle, spread))
+
+    def lognormal(self, mean: float = 0.0, sigma: float = 1.0) -> float:
+        return math.exp(mean + sigma * self._gauss())
+
+    def gamma(self, shape: float, scale: float = 1.0) -> float:
+        """By Marsaglia and Tsang's method (2000)."""
+        if not 0 < shape < math.inf:
+            raise ValueError("rng.gamma needs a shape above zero")
+        boost = (1.0 - next_unit(self)) ** (1 / shape) if shape < 1 else 1.0
+        d = shape + (shape < 1) - 1 / 3
+        while True:
+            x = self._gauss()
+            v = (1 + x / math.sqrt(9 * d)) ** 3
+            if v > 0 and math.log(1.0 - next_unit(self)) < x * x / 2 + d - d * v + d * math.log(v):
+                return d * v * boost * scale
+
+    def beta(self, a: float, b: float) -> float:
+        first = self.gamma(a)
+        return first / (first + self.gamma(b))
+
+    def binomial(self, n: int, p: float) -> int:
+        """Successes in `n` tries. The middle one of n sorted draws settles half of them at a time."""
+        if n < 0 or not 0 <= p <= 1:
+            raise ValueError("rng.binomial needs n from 0 up and p from 0 to 1")
+        count, left, chance = 0, n, float(p)
+        while left > 16:
+            rank = (left + 1) // 2
+            middle = self.beta(rank, left + 1 - rank)
+            if middle < chance:
+                count, left, chance = count + rank, left - rank, (chance - middle) / (1 - middle)
+            else:
+                left, chance = rank - 1, chance / middle
+        for _ in range(left):
+            count += next_unit(self) < chance
+        return count
 
     def exponential(self, scale: float = 1.0) -> float:
         """A waiting time with mean `scale`."""
@@ -91,16 +141,14 @@ class Rng(Struct):
             left -= chance
         return count
 
-    def choice(self, options: Any, p: Any = None) -> Any:
+    def choice(self, options: Any, size: int | None = None, replace: bool = True, p: Any = None) -> Any:
         """One of `options`, or a whole number below it. The weights `p` need not sum to 1."""
         items = as_options(options)
-        if p is None:
-            index = self.integers(len(items))
-        else:
-            if len(p) != len(items):
-                raise ValueError("rng.choice needs one weight for each option")
-            index = self._weighted(p)
-        return items[index]
+        if size is None:
+            return items[self._index(len(items), p)]
+        if replace:
+            return np.array([items[self._index(len(items), p)] for _ in range(size)])
+        return np.array([items[index] for index in self._distinct(len(items), size, p)])
 
     def shuffle(self, items: Any) -> None:
         """Shuffle a list or a 1-D array of numbers in place."""
@@ -116,6 +164,27 @@ class Rng(Struct):
     def _gauss(self) -> float:
         radius = math.sqrt(-2.0 * math.log(1.0 - next_unit(self)))
         return radius * math.cos(math.tau * next_unit(self))
+
+    def _index(self, count: int, weights: Any) -> int:
+        if weights is None:
+            return self.integers(count)
+        if len(weights) != count:
+            raise ValueError("rng.choice needs one weight for each option")
+        return self._weighted(weights)
+
+    def _distinct(self, count: int, size: int, weights: Any) -> Any:
+        if not 0 <= size <= count:
+            raise ValueError("rng.choice cannot take more than there are options, without replacing them")
+        order = np.arange(count)
+        if weights is None:
+            for i in range(size):
+                swap_items(order, i, self.integers(i, count))
+        else:
+            left = np.array(weights) * 1.0
+            for i in range(size):
+                order[i] = self._index(count, left)
+                left[order[i]] = 0.0
+        return order[:size]
 
     def _weighted(self, weights: Any) -> int:
         total, last = 0.0, -1

@@ -17,7 +17,7 @@ PALETTE = {
     **{"purple": "#a77de0", "cyan": "#4fd1d9", "pink": "#ee8cc0", "brown": "#a0714f", "white": "#f0f2f5"},
     **{"grey": "#8a93a3", "gray": "#8a93a3", "dark": "#343b49", "black": "#0c0e12", "background": "#1b1f27"},
 }
-Color = str | Sequence[int]
+Color = str | Sequence[float]
 Point = Sequence[float]
 View = tuple[float, float, float, float]
 

@@ -130,10 +130,12 @@ def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
             yield value.value
         elif isinstance(value, ir.Expr) and value.op == "call":
             function, method = editor.constant(value.func), editor.definition(value.func)
-            is_choice = getattr(method, "op", "") == "getattr" and method.attr == "choice"
-            if is_choice or str(getattr(function, "__module__", "")).startswith(
-                ("numpy", "math", "builtins")
-            ):
+            is_draw = getattr(method, "op", "") == "getattr" and method.attr in (
+                "choice",
+                "uniform",
+                "normal",
+            )
+            if is_draw or str(getattr(function, "__module__", "")).startswith(("numpy", "math", "builtins")):
                 yield from [*value.args, *(argument for _, argument in value.kws)]
 
 

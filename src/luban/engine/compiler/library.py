@@ -1,8 +1,10 @@
 """Plain Python that is compiled in place of built-in and NumPy functions. It is never run as Python."""
 
+import itertools
 import math
 import operator
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,12 +115,88 @@ def flat_copy(values: Any) -> Any:
     return flat(np.array(values))
 
 
+def as_array(values: Any) -> Any:
+    return np.array(values)
+
+
+def either(condition: Any, x: Any, y: Any) -> Any:
+    return x if condition else y
+
+
+def row_and_column(indices: int, shape: Any) -> Any:
+    if not 0 <= indices < shape[0] * shape[1]:
+        raise ValueError("the index is outside the shape")
+    return divmod(indices, shape[1])
+
+
+@cache
+def along_axis(reduction: Any) -> Any:
+    def reduced(values: Any, axis: int) -> Any:
+        if not -2 <= axis < 2:
+            raise ValueError("a 2-D array has the axes 0 and 1")
+        if axis % 2:
+            return np.array([reduction(values[i, :]) for i in range(values.shape[0])])
+        return np.array([reduction(values[:, i]) for i in range(values.shape[1])])
+
+    return reduced
+
+
+class Spread(NamedTuple):
+    """`tuple(array)`, whose length is not known while compiling. It can index a grid and be compared."""
+
+    values: Any
+
+
+def spread(values: Any) -> Any:
+    return Spread(np.array(values))
+
+
+def items_of(value: Any) -> Any:
+    """The array in a `Spread`; any other value as it is. The compiler supplies it."""
+
+
+def same_items(a: Any, b: Any) -> bool:
+    left, right = items_of(a), items_of(b)
+    return len(left) == len(right) and all(left[i] == right[i] for i in range(len(left)))
+
+
+def other_items(a: Any, b: Any) -> bool:
+    return not same_items(a, b)
+
+
+def get_at_spread(grid: Any, index: Any) -> Any:
+    row, column = index.values
+    return grid[row, column]
+
+
+def set_at_spread(grid: Any, index: Any, value: Any) -> None:
+    row, column = index.values
+    grid[row, column] = value
+
+
 def array_length(array: Any) -> int:
     return array.shape[0]
 
 
-def set_from_tuple(array: Any, index: Any, values: Any) -> None:
-    array[index] = np.array(values)
+def _flags_for(array: Any, mask: Any) -> Any:
+    if array.shape != mask.shape:
+        raise IndexError("the mask's shape is not the array's")
+    return flat(mask)
+
+
+def set_where(array: Any, mask: Any, value: Any) -> None:
+    numbers = flat(array)
+    for i, flag in enumerate(_flags_for(array, mask)):
+        if flag:
+            numbers[i] = value
+
+
+def get_where(array: Any, mask: Any) -> Any:
+    numbers, count = flat(array).copy(), 0
+    for i, flag in enumerate(_flags_for(array, mask)):
+        numbers[count] = numbers[i]
+        count += flag
+    return numbers[:count]
 
 
 def clip_array(a: Any, a_min: Any, a_max: Any) -> Any:
@@ -298,7 +376,29 @@ def sort_list(items: Any, key: Any = same, reverse: bool = False) -> None:
         items[i] = item
 
 
-BUILT_INS = {
+def is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    return a == b or abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol) < math.inf
+
+
+def product_of(items: Any, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def pairs_of(items: Any, r: int) -> Any:
+    if r != 2:
+        raise ValueError("itertools.combinations compiles for pairs only")
+    return [(items[i], items[j]) for i in range(len(items)) for j in range(i + 1, len(items))]
+
+
+BUILT_INS: dict[Any, Any] = {
+    filter: lambda test, items: [item for item in items if test(item)],
+    map: lambda function, items: [function(item) for item in items],
+    itertools.product: lambda first, second: [(a, b) for a in first for b in second],
+    itertools.combinations: pairs_of,
+    math.isclose: is_close,
+    math.prod: product_of,
     sum: total,
     any: lambda items: any(item for item in items),
     all: lambda items: all(item for item in items),

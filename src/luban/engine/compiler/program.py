@@ -3,6 +3,7 @@
 import inspect
 import re
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +25,7 @@ from luban.engine.compiler.plans import Code, Mistake, Plan, Value
 from luban.engine.compiler.typer import Inferer, Planned, Typer
 from luban.engine.compiler.types import plain
 from luban.engine.layout import Record
-from luban.engine.reach import Rule
+from luban.engine.reach import Method, Rule
 from luban.model.declarations import mistake_at
 
 
@@ -82,6 +83,18 @@ class Program:
         if record is self._root and name in self._constants:
             return self._constants[name]
         return self.reach.attributes.get((record.cls, name), NotImplemented)
+
+    def enum_method(self, name: str) -> Method | None:
+        """Compiled enums are plain numbers, so a method is found by its name among the fields' enums."""
+        found = [
+            self.reach.attributes.get((cls, name)) for cls in self.reach.classes if issubclass(cls, Enum)
+        ]
+        methods = {method for method in found if isinstance(method, Method)}
+        if len(methods) > 1:
+            raise Mistake(
+                f"two enums have a method named {name}, and compiled code cannot tell them apart; rename one"
+            )
+        return methods.pop() if methods else None
 
     def site(self, rule: Rule, line: int) -> int:
         assert rule.index is not None
@@ -175,7 +188,7 @@ class Program:
             try:
                 with self.context.push_code_library(self.library):
                     lower.lower()
-            except (errors.NumbaError, NotImplementedError) as error:
+            except (errors.NumbaError, NotImplementedError, AssertionError) as error:
                 error.loc = lower.loc  # type: ignore[union-attr]
                 raise _placed(error, typed.rule) from error
             typed.function = lower.function

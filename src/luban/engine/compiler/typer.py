@@ -16,7 +16,16 @@ from luban.engine.compiler.frontend import SEE_DOCS
 from luban.engine.compiler.operations.records import field_reader, field_writer
 from luban.engine.compiler.operations.sequences import bind
 from luban.engine.compiler.plans import HANDLERS, Code, Mistake, Plan, Value
-from luban.engine.compiler.types import Bound, Function, Reference, References, Row, described, is_whole
+from luban.engine.compiler.types import (
+    Bound,
+    Function,
+    Reference,
+    References,
+    Row,
+    described,
+    is_spread,
+    is_whole,
+)
 from luban.engine.reach import Lookup, Method, Refused, Rule
 
 if TYPE_CHECKING:
@@ -123,6 +132,10 @@ class Typer:
             operation = operator.is_ if operation is operator.eq else operator.is_not
         if operation not in TAKE_NONE:
             arguments = tuple(map(present, arguments))
+        if any(map(is_spread, arguments)) and not _takes_spread(operation, arguments):
+            raise Mistake(
+                "tuple(array) can index a grid or be compared. For more, write (array[0], array[1])"
+            )
         for handler, signature in HANDLERS.get(operation, ()):
             try:
                 signature.bind(*arguments, **keywords)
@@ -192,6 +205,8 @@ class Typer:
             plan = self.constant(owner.grid.shape)
         elif is_whole(owner) and name == "value":
             plan = Plan(types.int64, Code.int)
+        elif is_whole(owner) and (method := self.program.enum_method(name)):
+            plan = self._method(method, owner)
         elif isinstance(owner, types.Array) and name == "flat":
             return self.plan_call(Function(library.flat), (owner,), {})
         elif f".{name}" in HANDLERS and name not in getattr(owner, "fields", ()) and owner.is_precise():
@@ -202,8 +217,9 @@ class Typer:
         found = self.program.attribute(owner.record, name)
         if found is NotImplemented:
             raise Mistake(advice.no_field(owner.record, name))
-        if not isinstance(found, Method):
-            return self.constant(found)
+        return self._method(found, owner) if isinstance(found, Method) else self.constant(found)
+
+    def _method(self, found: Method, owner: Any) -> Plan:
         if found.binding == "property":
             return self.program.plan_call(found.rule, (owner,), {})
         return self.constant(found.rule) if found.binding == "static" else _bound(Function(found.rule), owner)
@@ -211,6 +227,14 @@ class Typer:
     def constant(self, value: Any) -> Plan:
         kind = self.resolve_value_type(value)
         return Plan(kind, lambda code, *_: code.context.get_constant_generic(code.builder, kind, value))
+
+
+def _takes_spread(operation: Any, arguments: Any) -> bool:
+    """Elsewhere it would pass for a tuple that holds one array."""
+    as_second = operation in (operator.getitem, operator.setitem, operator.contains) and not is_spread(
+        arguments[0]
+    )
+    return as_second or operation in (operator.eq, operator.ne, library.items_of)
 
 
 def _bound(function: Function, owner: Any) -> Plan:

@@ -8,6 +8,7 @@ from numba.core.datamodel import models, register_default
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from numba.np.numpy_support import from_dtype
 
+from luban.engine.compiler.library import Spread
 from luban.engine.layout import Grid, Kind, Record, Scalar, article
 from luban.engine.reach import Lookup
 
@@ -119,6 +120,10 @@ def is_number(kind: Any) -> bool:
 
 def is_lookup(kind: Any) -> bool:
     return getattr(kind, "instance_class", None) is Lookup and isinstance(kind, types.BaseTuple)
+
+
+def is_spread(kind: Any) -> bool:
+    return getattr(kind, "instance_class", None) is Spread and isinstance(kind, types.BaseTuple)
 
 
 def widest(*kinds: Any) -> types.Type:

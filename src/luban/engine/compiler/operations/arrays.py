@@ -11,7 +11,7 @@ from numba.core import cgutils, types
 from luban.engine.compiler import library
 from luban.engine.compiler.operations.numbers import check_fits, narrowed
 from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
-from luban.engine.compiler.types import is_number, is_whole, scalar_of_type, widest
+from luban.engine.compiler.types import is_number, is_spread, is_whole, scalar_of_type, widest
 from luban.engine.glue.support import clip_into
 
 MAX_LOCAL_ITEMS = 1 << 30
@@ -230,7 +230,9 @@ def _is_one_item(array: Any, index: Any) -> bool:
 
 
 @handles(operator.getitem)
-def _get(array: Any, index: Any) -> Plan | None:
+def _get(array: Any, index: Any) -> Any:
+    if is_spread(index):
+        return library.get_at_spread
     if isinstance(array, types.CPointer):
         return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _cell(code, a, i)))
     if not _is_one_item(array, index):
@@ -252,6 +254,8 @@ def _set(array: Any, index: Any, value: Any) -> Any:
     def into_item(code: Code, target: Value, at: Value, item: Value) -> None:
         store(code, "the array", array.dtype, _checked_address(code, target, at), item)
 
+    if is_spread(index):
+        return library.set_at_spread
     if isinstance(array, types.CPointer):
         return Plan(types.none, into_column)
     if not isinstance(array, types.Array):
@@ -260,7 +264,7 @@ def _set(array: Any, index: Any, value: Any) -> Any:
     if _is_one_item(array, index):
         check_fits("an item of this array", scalar_of_type(array.dtype), value)
         return Plan(types.none, into_item)
-    return library.set_from_tuple if isinstance(value, types.BaseTuple | types.List) else None
+    return None
 
 
 def check_store(array: Any, value: Any) -> None:
@@ -297,7 +301,9 @@ def _is_vector(kind: Any) -> bool:
     return is_number(item_type(kind)) and (getattr(kind, "ndim", 1) == 1) and not is_number(kind)
 
 
-def _whole_array(function: Any, values: Any) -> Any:
+def _whole_array(function: Any, values: Any, axis: Any = None) -> Any:
+    if axis is not None:
+        return library.along_axis(function) if getattr(values, "ndim", 0) == 2 and is_whole(axis) else None
     return function if isinstance(values, types.Array | types.BaseTuple | types.List) else None
 
 
@@ -309,6 +315,13 @@ handles(np.dot, ".dot", operator.matmul)(
     lambda a, b: library.dot if _is_vector(a) and _is_vector(b) else None
 )
 handles(np.argsort, ".argsort")(lambda a, kind=None: library.argsort if _is_vector(a) else None)
+handles(".tolist")(lambda a: library.as_list if _is_vector(a) else None)
+handles(np.where)(
+    lambda *values: library.either if len(values) == 3 and all(map(is_number, values)) else None
+)
+handles(np.unravel_index)(
+    lambda index, shape: library.row_and_column if is_whole(index) and len(shape) == 2 else None
+)
 handles(np.sort)(lambda a: library.sort if _is_vector(a) else None)
 
 

@@ -12,16 +12,19 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.np.numpy_support import as_dtype, from_dtype
 
+from luban.engine.compiler import library
 from luban.engine.compiler.operations.arrays import (
     check_store,
+    indices_in,
     item_address,
     load,
     nested_shape,
     new_array,
     shape_of,
+    store,
 )
-from luban.engine.compiler.plans import WORD, Code, Plan, Value, handles
-from luban.engine.compiler.types import is_number, widest
+from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
+from luban.engine.compiler.types import is_number, is_whole, widest
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and_", "or_", "xor")
 OPERATORS = (*ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne", "neg")
@@ -122,6 +125,41 @@ def _copy_back(code: Code, target: Value, result: Value) -> None:
     with cgutils.loop_nest(code.builder, shape, WORD) as indices:
         value = code.cast(_item(code, result, shape, indices), item)
         code.context.pack_value(code.builder, item, value, item_address(code, target, list(indices)))
+
+
+@handles(operator.setitem)
+def _set_part(array: Any, index: Any, value: Any) -> Any:
+    """Numba's own takes seconds to compile, and stores without checking."""
+    if _is_mask(array, index):
+        return library.set_where if is_number(value) else None
+    if not isinstance(array, types.Array):
+        return None
+    if not all(is_whole(part) or isinstance(part, types.SliceType) for part in indices_in(index)):
+        return None
+
+    def emit(code: Code, whole: Value, at: Value, given: Value) -> None:
+        target = code.native(operator.getitem, whole, at)
+        source = given if is_number(value) else code.apply(np.array, given)  # a copy, as the two may overlap
+        shape, own = shape_of(code, target), [] if is_number(value) else shape_of(code, source)
+        if len(own) > len(shape):
+            raise Mistake(MISMATCH)
+        for length, common in zip(shape, _broadcast(code, [shape, own], len(shape)), strict=True):
+            code.fail_if(code.builder.icmp_signed("!=", length, common), ValueError, MISMATCH)
+        with cgutils.loop_nest(code.builder, shape, WORD) as indices:
+            address = item_address(code, target, list(indices))
+            store(code, "the array", array.dtype, address, _item(code, source, own, indices))
+        for made in (target, source):
+            code.lower.decref(*made)
+
+    return Plan(types.none, emit)
+
+
+def _is_mask(array: Any, index: Any) -> bool:
+    both = isinstance(array, types.Array) and isinstance(index, types.Array)
+    return both and index.dtype == types.boolean and index.ndim == array.ndim and array.layout == "C"
+
+
+handles(operator.getitem)(lambda array, index: library.get_where if _is_mask(array, index) else None)
 
 
 def _in_place(operation: Any, target: Any, other: Any) -> Plan | None:

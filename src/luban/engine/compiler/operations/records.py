@@ -9,7 +9,14 @@ from numba.np.numpy_support import from_dtype
 
 from luban.engine import advice
 from luban.engine.compiler import library
-from luban.engine.compiler.operations.arrays import array_at, assign_all, indices_in, item_type, load
+from luban.engine.compiler.operations.arrays import (
+    array_at,
+    assign_all,
+    indices_in,
+    item_type,
+    load,
+    parts_of,
+)
 from luban.engine.compiler.operations.numbers import check_fits, narrowed
 from luban.engine.compiler.plans import DOUBLE, WORD, Code, Mistake, Plan, Value, constant, handles
 from luban.engine.compiler.types import Reference, References, Row, is_whole, type_of_kind
@@ -177,6 +184,20 @@ def _next_unit(stream: Reference) -> Plan:
 @handles(rng.as_options)
 def _as_options(options: Any) -> Any:
     return library.numbers_below if is_whole(options) else library.same
+
+
+@handles(rng.as_numbers)
+def _as_numbers(value: Any) -> Any:
+    return library.as_array if isinstance(value, types.BaseTuple | types.List) else library.same
+
+
+@handles(rng.size_of)
+def _size_of(size: Any, *parameters: Any) -> Plan:
+    arrays = [i for i, kind in enumerate(parameters) if isinstance(kind, types.Array)]
+    if size != types.none or not arrays:
+        return Plan(size, lambda code, given, *_: given.llvm)
+    shape = types.UniTuple(types.int64, parameters[arrays[0]].ndim)
+    return Plan(shape, lambda code, _, *values: parts_of(code, values[arrays[0]]).shape)
 
 
 @handles(rng.swap_items)

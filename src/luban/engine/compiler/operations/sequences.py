@@ -16,6 +16,7 @@ from luban.engine.compiler.types import (
     described,
     is_lookup,
     is_number,
+    is_spread,
     is_whole,
     plain,
     widest,
@@ -147,6 +148,24 @@ def _on_lookup(function: Any, items: Any, *others: Any) -> Any:
 
 for _name, _function in library.LOOKUP_METHODS.items():
     handles(f".{_name}")(partial(_on_lookup, _function))
+
+
+@handles(tuple)
+def _tuple(items: Any) -> Any:
+    return library.spread if isinstance(items, types.Array | types.List) else None
+
+
+@handles(library.items_of)
+def _items_of(value: Any) -> Any:
+    return (
+        Plan(value[0], lambda code, spread: code.kept(code.items(spread)[0]))
+        if is_spread(value)
+        else library.same
+    )
+
+
+handles(operator.eq)(lambda a, b: library.same_items if is_spread(a) or is_spread(b) else None)
+handles(operator.ne)(lambda a, b: library.other_items if is_spread(a) or is_spread(b) else None)
 
 
 @handles(range)

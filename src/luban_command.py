@@ -1,0 +1,45 @@
+"""The `luban` command. Each subcommand is imported only when it runs.
+
+This lies outside the package, whose import registers its envs with Gymnasium. Help need not wait.
+"""
+
+import sys
+from importlib.metadata import version
+
+from cyclopts import App
+
+COMMANDS = {
+    "new": ("luban.cli.new:new", "Create an installable package with a working environment."),
+    "list": ("luban.cli.listing:list_envs", "List the installed environments."),
+    "check": ("luban.cli.check:check", "Find the silent mistakes in an environment."),
+    "explain": ("luban.cli.check:explain", "Say what a rule finds, why it matters and how to mend it."),
+    "compare": ("luban.cli.envs:compare", "Say whether a port behaves as its original."),
+    "bench": ("luban.cli.envs:bench", "Measure steps per second by batch size."),
+    "train": ("luban.cli.train:train", "Train an agent."),
+    "eval": ("luban.cli.train:evaluate", "Measure a trained policy on fresh seeds."),
+    "play": ("luban.cli.envs:play", "Watch a policy or play yourself."),
+    "sweep": ("luban.cli.sweep:sweep", "Train over seeds, options and settings, and rank the results."),
+    "export": ("luban.cli.train:export", "Write a policy as ONNX."),
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    app = App(
+        name="luban",
+        version=lambda: version("luban-rl"),
+        help="A workshop for custom reinforcement-learning environments.",
+    )
+    for order, (name, (function, summary)) in enumerate(COMMANDS.items()):
+        app.command(function, name=name, help=summary, sort_key=order)
+    try:
+        app(argv)
+    except Exception as error:
+        from luban.errors import LubanError
+
+        # A failure inside compiled rules already names its line; the engine's frames would only bury that.
+        is_in_rules = hasattr(error, "failed_copies") and not error.__cause__
+        if not (is_in_rules or isinstance(error, LubanError)):
+            raise
+        kind = "" if isinstance(error, LubanError) else f"{type(error).__name__}: "
+        print(f"error: {kind}{error}", file=sys.stderr)
+        sys.exit(2)

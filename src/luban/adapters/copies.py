@@ -117,7 +117,7 @@ class SeparateCopies(ManyCopies):
     def _call_one(self, name: str, index: int, /, *args: Any, **kwargs: Any) -> Any:
         """A method of the single env, or one of the author's own, on one copy."""
         if name == "get":
-            return first_of(self.get(*args, **kwargs | {"ids": index}))
+            return first_of(self.get(args[0] if args else kwargs["name"], index))
         if name in ("set", "snapshot", "restore"):
             return getattr(self, name)(*args, **kwargs, ids=index)
         if name == "configure":

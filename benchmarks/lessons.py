@@ -2,7 +2,7 @@
 
 python benchmarks/lessons.py [LESSON ...] [--seeds 5] [--scale 1] [--out docs/images]
 
-Within a lesson, every design gets the same small network, options and number of steps.
+Within a lesson, the designs share a small network, options and steps, except for what each one names.
 """
 
 import argparse

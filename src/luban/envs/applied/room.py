@@ -33,13 +33,13 @@ class Room(luban.Env):
     max_steps = 150
     fps = 12
     # A policy that draws its actions cannot press into a wall for ever.
-    train_options = {
+    train_options = {  # noqa: RUF012
         "steps": "2M",
         "gamma": 0.97,
         "learning_rate": 0.006,
         "entropy_floor": 0,
         "stochastic": True,
-    }  # noqa: RUF012
+    }
 
     walls: Walls = luban.setting(Walls.BLOCK)
 

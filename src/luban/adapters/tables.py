@@ -10,6 +10,7 @@ from luban.errors import InputError, suggest
 
 MAX_CSV_BYTES = 1 << 30
 DELIMITERS = "\t;,"
+MISSING = re.compile(r"|#[A-Z/0]+[!?]|#?n/?a|null|none|-", re.IGNORECASE)
 Row = tuple[int, list[str]]  # the line number and its cells
 
 
@@ -37,7 +38,12 @@ def _rows(text: str) -> list[Row]:
         lines, delimiter=next((d for d in DELIMITERS if d in last), ","), skipinitialspace=True
     )
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+    # A missing value is kept, to be refused: dropping its row would shift all that follows.
+    return [
+        (line, cells)
+        for line, cells in rows
+        if (any(cells) or lines[line - 1] == '""') and (MISSING.fullmatch(cells[0]) or cells[0][0] != "#")
+    ]
 
 
 def _is_number(cell: str) -> bool:
@@ -73,7 +79,9 @@ def _numbers(rows: list[Row], wanted: list[str]) -> np.ndarray:
 def _is_data(cells: list[str], wanted: list[str]) -> bool:
     if wanted and wanted[0].casefold() in (cell.casefold() for cell in cells):
         return False
-    return any(_is_number(cell) or re.fullmatch(r"\W*\d[\d\W]*", cell) for cell in cells)
+    return any(_is_number(cell) or re.fullmatch(r"\W*\d[\d\W]*", cell) for cell in cells) or all(
+        map(MISSING.fullmatch, cells)
+    )
 
 
 def _filled(cells: list[str]) -> int:

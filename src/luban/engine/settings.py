@@ -107,6 +107,12 @@ def _table(declared: Declaration, value: Any) -> np.ndarray:
         table = np.array(stored(table_item(declared), value), order="C", ndmin=1)
     except (TypeError, ValueError) as error:
         raise InputError(f"the table {name} does not fit: {str(error)[:200]}") from None
+    default = declared.field.default
+    if isinstance(default, np.ndarray | list) and np.ndim(default) != table.ndim:
+        raise InputError(
+            f"the table {name} must be {np.ndim(default)}-D like its default, but has the shape {table.shape}. "
+            "To read one column of a file, name it: @file.csv:price"
+        )
     if not table.size:
         raise InputError(f"the table {name} is empty")
     table.flags.writeable = False

@@ -12,6 +12,9 @@ onnxruntime = pytest.importorskip("onnxruntime")
 TINY = {"hidden": (16,), "rollout": 16, "minibatch": 64, "steps": 600, "learning_rate": 0.01}
 
 
+ONE_SMALL_UPDATE = {"steps": 1, "num_envs": 4, "epochs": 1, "shared": True}
+
+
 def run_model(path, feed):
     session = onnxruntime.InferenceSession(path)
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, feed), strict=True))
@@ -25,7 +28,7 @@ def run_model(path, feed):
         ("MountainCar-v0", {"bins": 9, "steps": 2000, "eval_episodes": 1, "episode_limit": 50}),
         ("tiny:Dial", {"algo": "sac", **TINY}),
         ("tiny:Dial", {"algo": "ppo", **TINY}),
-        ("tiny:Spot", {"settings": {"shape": (48, 30, 3), "top": 255}, **TINY, "steps": 1}),
+        ("tiny:Spot", {"settings": {"shape": (48, 30, 3), "top": 255}, **TINY, **ONE_SMALL_UPDATE}),
     ],
 )
 def test_onnx_agrees_on_real_observations(train, tmp_path, name, options):

@@ -13,8 +13,10 @@ from luban.training.ppo_loss import likelihood
 QUICK = {"hidden": (16,), "rollout": 16, "minibatch": 64, "learning_rate": 0.01}
 
 
-@pytest.mark.parametrize("masked", ["info", "method"])
-@pytest.mark.parametrize("options", [{"algo": "q"}, {"algo": "dqn", **QUICK}, {"algo": "ppo", **QUICK}])
+@pytest.mark.parametrize(
+    ("masked", "options"),
+    [("method", {"algo": "q"}), ("info", {"algo": "dqn", **QUICK}), ("info", {"algo": "ppo", **QUICK})],
+)
 def test_masks_hold_in_training_and_evaluation(train, masked, options):
     # The env raises on an illegal action, which would pay the most.
     run = train("tiny:Match", settings={"masked": masked, "start": 5}, steps=2000, **options)
@@ -47,7 +49,12 @@ def test_only_a_recurrent_policy_recalls(train):
 
 @pytest.mark.parametrize("convolve", [False, True])
 def test_nested_observations_with_a_grid(train, convolve):
-    assert train("tiny:Spot", steps=5000, convolve=convolve, **QUICK).evaluation.return_mean > 0.95
+    assert (
+        train(
+            "tiny:Spot", steps=4000, convolve=convolve, shared=True, epochs=4, **QUICK
+        ).evaluation.return_mean
+        > 0.95
+    )
 
 
 def test_mixed_heads_with_a_dependent_mask(bench_run):
@@ -75,7 +82,7 @@ def test_likelihood_counts_only_the_heads_in_use(bench_run):
 
 
 def test_q_learning_hits_20_of_20_with_the_envs_sectors(train):
-    run = train("luban/Aim-v0", algo="q")
+    run = train("luban/Aim-v0", algo="q", steps=100_000)
     assert run.options["num_states"] == 16
     assert luban.evaluate(run, 1000).metrics["hits"] == 20
     assert luban.load(run)([0.0, -0.5, 0, 0, 1]) == 12

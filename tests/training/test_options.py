@@ -117,9 +117,10 @@ def test_normalisation_can_be_turned_off(train):
 
 
 def test_a_run_ends_once_it_has_settled_unless_it_has_a_budget(train):
-    settled = train("tiny:Match")
-    assert settled.steps < settled.options["steps"] / 4 and "stopped improving" in settled.ending
-    assert train("tiny:Match", minutes=0.002).ending == "the budget was spent"
+    settled = train("tiny:Match", steps=100_000, early_stop=True)
+    assert settled.steps < 25_000 and "stopped improving" in settled.ending
+    timed = train("tiny:Match", minutes=0.002)
+    assert timed.ending == "the budget was spent" and not timed.options["early_stop"]
 
 
 def test_evaluation_does_not_favour_short_episodes(train):

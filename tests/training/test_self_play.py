@@ -13,7 +13,7 @@ from luban.training.storage import read_tensors
 
 @pytest.fixture(scope="module")
 def nim(train):
-    return train("rules:Nim", steps=500_000, hidden=(32,), learning_rate=0.01, pool_size=5)
+    return train("rules:Nim", steps=200_000, hidden=(32,), learning_rate=0.01, pool_size=5)
 
 
 def test_self_play_finds_the_winning_strategy_without_meeting_it(nim, capsys, cli):

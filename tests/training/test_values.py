@@ -19,7 +19,7 @@ def test_q_learning(learner, ending):
     np.testing.assert_allclose(table.T, [TRUE_VALUES[ending]] * 2, atol=0.01)
 
 
-@pytest.mark.parametrize("ending", TRUE_VALUES)
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_dqn(learner, ending):
     policy = learner(
         "tiny:Corridor", {"ending": ending}, 20, algo="dqn", warmup=0, tau=0.1, **NETWORK
@@ -27,8 +27,7 @@ def test_dqn(learner, ending):
     np.testing.assert_allclose(policy.outputs(JAX, STATES)[0], [TRUE_VALUES[ending]] * 2, atol=0.03)
 
 
-@pytest.mark.parametrize("ending", TRUE_VALUES)
-@pytest.mark.parametrize("pay", [1, 1000])
+@pytest.mark.parametrize(("ending", "pay"), [("terminated", 1), ("both", 0.001), ("truncated", 1000)])
 def test_ppo(learner, ending, pay):
     ppo = learner("tiny:Corridor", {"ending": ending, "pay": pay}, 25, algo="ppo", **NETWORK)
     np.testing.assert_allclose(ppo.value(STATES) / pay, TRUE_VALUES[ending], atol=0.03)

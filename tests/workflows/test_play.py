@@ -86,7 +86,10 @@ class Undrawn(luban.Env):
     score: float = luban.reward()
 
     def step(self, action):
-        self.level += 1
+        self.draw(1)
+
+    def draw(self, cards):
+        self.level += cards
 
 
 def test_drawing_never_changes_the_episode():

@@ -121,7 +121,7 @@ class Stepper:
         self._parts, self._is_dict = readers(parts), plan.observation.is_dict
         self._infos, self._terms = readers(env._step_infos + env._episode_infos), readers(env._term_totals)
         self._choices, self._controls, _ = (np.zeros((1, *c.shape), c.dtype) for c in plan.inputs)
-        self._choice = memoryview(self._choices.reshape(-1))
+        self._choice = self._choices.reshape(-1).data
         step = order(Op.STEP, 0, 1, Flag.CHECK)
         self._arguments = (step, batch.storage.words, None, self._choices, self._controls, None, *rows)
 

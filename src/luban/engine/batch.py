@@ -33,6 +33,7 @@ class Batch(State):
         self,
         cls: type[Env],
         count: int,
+        /,
         *,
         solo: bool = True,
         compiled: bool = True,
@@ -45,10 +46,17 @@ class Batch(State):
         for name, number in ("num_envs", count), ("threads", threads):
             if not isinstance(number, int | np.integer) or number < 1:
                 raise InputError(f"{name} must be a whole number from 1 up, not {number!r}")
+        for name, flag in (
+            ("compiled", compiled),
+            ("count_clipped", count_clipped),
+            ("strict_masks", strict_masks),
+        ):
+            if flag not in (True, False):
+                raise InputError(f"{name} must be true or false, not {flag!r}")
         plan = self.plan = Blueprint(cls, values, Mode(solo, count_clipped, strict_masks))
         self.count, self.compiled = int(count), bool(compiled and cls.compiled)
         self.limit = _step_limit(plan, max_episode_steps)
-        self._options = {"solo": solo, "compiled": compiled, "threads": threads}
+        self._options: dict[str, Any] = {"solo": solo, "compiled": compiled, "threads": threads}
         self._options |= {"max_episode_steps": max_episode_steps, "count_clipped": count_clipped}
         self._options |= {"strict_masks": strict_masks, **plan.constants, **plan.tables}
         settings = {name: values.get(name, plan.settings[name].default) for name in plan.open_settings}
@@ -58,7 +66,7 @@ class Batch(State):
 
         super().__init__(plan, self.count, self._build_runner(), settings, self.limit)
         self._team = Team(self._runner, threads) if threads > 1 and self.compiled else None
-        self.run = (self._team or self._runner).run
+        self.run: Any = (self._team or self._runner).run
         self.outputs = Outputs(plan.outputs, self.count)
         self._flags = Flag.RELEASE_GIL * (self.storage.words.nbytes >= GIL_FREE_BYTES)
         self._steps = [

@@ -27,7 +27,17 @@ from luban.model.rng import Rng
 MAX_SEATS = 1024
 HOOKS = ("reset", "step", "observe", "legal", "potential")
 ENV_NAMES = {*Env.__annotations__, *HOOKS, "finish", "draw"}
-OPTION_NAMES = {"render_mode", "num_envs", "autoreset_mode", "max_episode_steps", "threads", "count_clipped"}
+OPTION_NAMES = {
+    "render_mode",
+    "num_envs",
+    "autoreset_mode",
+    "max_episode_steps",
+    "threads",
+    "count_clipped",
+    "strict_masks",
+    "solo",
+    "rules",
+}
 OWNED_INFO_KEYS = {
     *("episode", "final_obs", "final_info", "final_observation", "terminal_observation", "env_id"),
     *("action_mask", "reward_terms", "outcome", "illegal_actions"),

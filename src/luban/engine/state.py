@@ -175,7 +175,7 @@ class State:
 
 
 def _is_seed(seed: Any) -> bool:
-    return seed is None or (isinstance(seed, int | np.integer) and seed >= 0)
+    return seed is None or (isinstance(seed, int | np.integer) and int(seed) >= 0)
 
 
 def _copied(objects: dict[str, Any]) -> dict[str, Any]:

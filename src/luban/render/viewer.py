@@ -1,5 +1,7 @@
 """Draws one copy of a batch, for any render mode."""
 
+import inspect
+
 import numpy as np
 
 from luban.engine.batch import Batch
@@ -13,12 +15,18 @@ class Viewer:
     def __init__(self, batch: Batch) -> None:
         self._batch, self._cls = batch, batch.plan.cls
         self.canvas = Canvas(self._cls.canvas_size, self._first_view())
+        # In a card game, a `draw` that the rules call takes cards and not a canvas.
+        draw = getattr(self._cls, "draw", None)
+        is_a_rule = "draw" in batch.plan.reach.read
+        self._has_drawing = callable(draw) and (
+            not is_a_rule or "canvas" in inspect.signature(draw).parameters
+        )
         self.window: Window | None = None
 
     def frame(self, index: int = 0) -> np.ndarray:
         # `draw` gets a copy of the state, so nothing that it does can change the episode.
         env = self._batch.view(index)
-        if hasattr(env, "draw"):
+        if self._has_drawing:
             env.draw(self.canvas)
         else:
             self._draw_gauges(index, env.steps)

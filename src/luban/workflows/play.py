@@ -66,7 +66,7 @@ def play(
         player = player or (HUMAN if has_window and hasattr(target.creator, "controls") else stage.bots[-1])
         if stage.seats > 1:
             opponent = opponent or target.settings.get("opponent") or target.creator.default_opponent  # type: ignore[attr-defined]
-        show.cast(fspath(player), opponent and fspath(opponent), target, seed, say)
+        show.cast(fspath(player), fspath(opponent) if opponent else None, target, seed, say)
         moments = show.moments(seed, episodes or (None if has_window else 1))
         if gif:
             frames, stride = _thinned(stage, moments)

@@ -179,7 +179,7 @@ def _extreme(symbol: str, *numbers: Any) -> Plan | None:
 
     def emit(code: Code, *values: Value) -> Any:
         builder = code.builder
-        compare = {types.float64: builder.fcmp_ordered, types.int64: builder.icmp_signed}.get(
+        compare: Any = {types.float64: builder.fcmp_ordered, types.int64: builder.icmp_signed}.get(
             kind, builder.icmp_unsigned
         )
         candidates = [code.cast(value, kind) for value in values]

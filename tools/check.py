@@ -29,12 +29,13 @@ def run(*arguments: str) -> None:
 
 
 def install(*requirements: str) -> None:
-    run("pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+    run("uv", "pip", "install", "--quiet", "--python", str(PYTHON), *requirements)
 
 
 if __name__ == "__main__":
     venv.create(ROOT / ".venv", with_pip=True)
-    install("torch==2.13.0")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start many processes
+    run("pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", "torch==2.13.0", "uv")
     install("--editable", ".[test,sb3,tianshou,onnx]", "gymnasium>1.2.2")
     run("ruff", "check")
     run("ruff", "format", "--check")

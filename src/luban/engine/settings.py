@@ -110,7 +110,7 @@ def _table(declared: Declaration, value: Any) -> np.ndarray:
     default = declared.field.default
     if isinstance(default, np.ndarray | list) and np.ndim(default) != table.ndim:
         raise InputError(
-            f"the table {name} must be {np.ndim(default)}-D like its default, but has the shape {table.shape}. "
+            f"the table {name} must be {np.ndim(default)}-D like its default, not of shape {table.shape}. "
             "To read one column of a file, name it: @file.csv:price"
         )
     if not table.size:

@@ -3,6 +3,7 @@
 This lies outside the package, whose import registers its envs with Gymnasium. Help need not wait.
 """
 
+import os
 import sys
 from importlib.metadata import version
 
@@ -36,6 +37,8 @@ def main(argv: list[str] | None = None) -> None:
     except Exception as error:
         from luban.errors import LubanError
 
+        if isinstance(error, BrokenPipeError) and _reader_has_left():
+            os._exit(141)  # as SIGPIPE would, with no second error when Python flushes on the way out
         # A failure inside compiled rules already names its line; the engine's frames would only bury that.
         is_in_rules = hasattr(error, "failed_copies") and not error.__cause__
         if not (is_in_rules or isinstance(error, LubanError)):
@@ -43,3 +46,12 @@ def main(argv: list[str] | None = None) -> None:
         kind = "" if isinstance(error, LubanError) else f"{type(error).__name__}: "
         print(f"error: {kind}{error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _reader_has_left() -> bool:
+    """Whether the broken pipe is our own output, as after `| head`, and not an env's."""
+    try:
+        print(flush=True)
+    except BrokenPipeError:
+        return True
+    return False

@@ -107,7 +107,12 @@ def _judge_constant(lab: Lab, subject: Subject, episodes: list[Episode], rewards
         conditional = lab.is_luban or not statements or any(statement.conditional for statement in statements)
         may_end = lab.is_luban or not lab.source.returns_literal(TERMINATED)
         unreached = may_end and (not lengths or lab.is_luban or lab.source.ends_in_several_ways())
-        if (conditional and unreached) or _pays_elsewhere(lab, subject, value):
+        # A steady cost rewards an early ending, so an ending that was never reached is a sparse goal.
+        if (
+            (conditional and unreached)
+            or (value < 0 and may_end and not lengths)
+            or _pays_elsewhere(lab, subject, value)
+        ):
             return False
         # A condition that never held may be impossible or only rare, and nothing here can tell which.
         undecided = conditional and not lengths

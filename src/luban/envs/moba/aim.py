@@ -1,7 +1,7 @@
 """The first rung: fire at a target's bearing."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Aim(luban.Env):
     max_steps = 20
     fps = 4
     num_states = DIRECTIONS
+    # A shot is judged at once, so nothing is gained by looking ahead.
+    train_options: ClassVar = {
+        **{"steps": "400k", "gamma": 0, "rollout": 16, "minibatch": 512, "epochs": 1},
+        **{"learning_rate": 0.005, "entropy": 0.1, "entropy_floor": 0, "activation": "tanh"},
+    }
 
     speed: float = luban.setting(0.05, low=0.0, high=2.0)
 

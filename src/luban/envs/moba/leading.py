@@ -40,7 +40,8 @@ class AimLead(luban.Env):
     max_steps = 60
     fps = SECOND / 2
     canvas_size = (440, 440)
-    train_options: ClassVar = {"steps": 4_000_000, "gamma": 0.8}  # a shot is settled within six steps
+    # A shot is settled within six steps, and every direction must stay in use.
+    train_options: ClassVar = {"steps": "10M", "gamma": 0.8, "entropy": 0.08, "entropy_floor": 0.6}
 
     speed: float = luban.setting(1.1, low=0.0, high=TOP_SPEED)
     hide_velocity: bool = luban.setting(False)
@@ -180,7 +181,7 @@ class AimAmmo(AimFlash):
 
     action = luban.Discrete(DIRECTIONS + 1, fallback=HOLD)
     max_steps = 150
-    train_options: ClassVar = {"steps": 6_000_000}
+    train_options: ClassVar = {"steps": "8M"}
 
     magazine: int = luban.setting(5, low=1, high=10)
     reload_steps: int = luban.setting(8, low=0, high=2 * SECOND)

@@ -24,7 +24,7 @@ class Duel(Played):
     canvas_size = (920, 440)
     train_options: ClassVar = {
         "bots": ("pusher", "easy", "medium"),  # `hard` is kept back, as the examiner
-        "minutes": 29,
+        "minutes": 28,
         "curriculum": {"hiding_weight": [-0.04, 0.0]},
         "bot_share": 0.4,
         "pool_share": 0.1,
@@ -35,9 +35,8 @@ class Duel(Played):
         "shared": True,
         "value_weight": 0.5,
         "learning_rate": 2e-3,
-        "gamma": 0.99,
+        "gamma": 0.993,
         "gae_lambda": 0.9,
-        "entropy_floor": 0.0,
         "stochastic": True,
     }
 

@@ -53,7 +53,8 @@ class GameArena(Arena):
     def restart(self, seed: int) -> None:
         super().restart(seed)
         for rival in self.rivals:
-            rival.player.reset()
+            if rival.player:  # a league seats its rivals only once the run begins
+                rival.player.reset()
 
     def _actions(self, action: Action) -> Any:
         leaves = self.interface.actions

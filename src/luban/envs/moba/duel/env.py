@@ -24,7 +24,7 @@ class Duel(Played):
     canvas_size = (920, 440)
     train_options: ClassVar = {
         "bots": ("pusher", "easy", "medium"),  # `hard` is kept back, as the examiner
-        "minutes": 28,
+        "minutes": 27,
         "curriculum": {"hiding_weight": [-0.04, 0.0]},
         "bot_share": 0.4,
         "pool_share": 0.1,

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from luban.engine.buffers import aligned_empty
 from luban.engine.layout import WORD_BYTES, Grid, Kind, Record, Scalar, stored
 from luban.errors import InputError, suggest
 
-CACHE_LINE_WORDS = 8
 Ids = np.ndarray | None  # the numbers of some copies, or all of them
 
 
@@ -37,10 +37,7 @@ class Storage:
         self.record, self.count, self.lanes = record, count, lanes
         self._places: dict[str, Place] = {}
         self.width = record.dtype.itemsize // WORD_BYTES
-        size = -(-count // lanes) * lanes * self.width
-        raw = np.empty(size + CACHE_LINE_WORDS, np.int64)
-        skip = -raw.ctypes.data // WORD_BYTES % CACHE_LINE_WORDS
-        self.words = raw[skip : skip + size].reshape(-1, self.width, lanes)
+        self.words = aligned_empty((-(-count // lanes), self.width, lanes), np.dtype(np.int64))
         self.words[...] = np.frombuffer(record.defaults.tobytes(), np.int64)[:, None]
 
     def gather(self, ids: Ids, first: int = 0, last: int | None = None) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import math
 
+from luban.engine.buffers import CACHE_LINE
 from luban.engine.compiler.driver.shape import (
-    CACHE_LINE,
     IN_LANES,
     INTERLEAVED_VECTORS,
     INTERRUPTED,

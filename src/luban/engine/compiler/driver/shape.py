@@ -14,7 +14,6 @@ FIRST_SITE = 2  # a rule returns 0 for success and 1 for a failure outside the a
 LANE_LOOP = "each.lane"  # this label is gone from the optimised code if the loop was vectorised
 INTERRUPTED = 8
 INTERLEAVED_VECTORS = 2  # a step is one long chain of dependent instructions; two overlap
-CACHE_LINE = 64
 RETURNED_NONE, PYTHON_ERROR = -2, -1  # Numba's return codes
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data
 PREFERENCES = '"prefer-vector-width"="512"'

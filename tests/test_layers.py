@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+import luban
+
 ROOT = Path(__file__).parents[1]
 LAYERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
 
@@ -38,3 +40,9 @@ def test_shipped_envs_use_the_public_api_alone():
     assert [
         text for used, text in layers_used_by("envs") if used != "envs" and "envs/__init__" not in text
     ] == []
+
+
+def test_every_public_name_is_documented_and_typed():
+    docs = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
+    imported = {name.rpartition(".")[2] for name in imports_of(ROOT / "src" / "luban" / "__init__.py")}
+    assert [name for name in dir(luban) if not re.search(rf"\b{name}\b", docs) or name not in imported] == []

@@ -24,8 +24,30 @@ from luban.model.fields import (
 from luban.model.rng import Rng
 
 if TYPE_CHECKING:
+    from luban.adapters.libraries import rllib_config as rllib_config
+    from luban.adapters.libraries import sb3_env as sb3_env
+    from luban.adapters.libraries import tianshou_env as tianshou_env
+    from luban.adapters.making import aec_env as aec_env
+    from luban.adapters.making import make as make
+    from luban.adapters.making import make_games as make_games
+    from luban.adapters.making import make_vec as make_vec
+    from luban.adapters.making import parallel_env as parallel_env
+    from luban.doctor import assert_healthy as assert_healthy
+    from luban.doctor import check as check
+    from luban.engine.snapshot import Snapshot as Snapshot
     from luban.render.canvas import Canvas as Canvas
     from luban.render.window import Keys as Keys
+    from luban.training.evaluation import evaluate as evaluate
+    from luban.training.export import export as export
+    from luban.training.runs import load as load
+    from luban.training.train import train as train
+    from luban.workflows.bench import bench as bench
+    from luban.workflows.compare import compare as compare
+    from luban.workflows.listing import list_envs as list_envs
+    from luban.workflows.new import new as new
+    from luban.workflows.play import play as play
+    from luban.workflows.recording import assert_unchanged as assert_unchanged
+    from luban.workflows.sweeps.api import sweep as sweep
 
 # Imported on first use, so that writing an env loads no compiler, trainer or drawing library.
 _LAZY = {

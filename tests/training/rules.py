@@ -96,3 +96,7 @@ class Nim(luban.Env):
     @luban.bot
     def perfect(self, seat):
         return max(1, self.heap % 4) - 1
+
+
+class Taught(Walk):
+    train_options = Walk.train_options | {"curriculum": {"goal": [1, 5]}}

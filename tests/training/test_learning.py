@@ -101,6 +101,16 @@ def test_shaping_is_reported_apart_and_follows_gamma(train):
     assert {"reward/arrived", "reward/shaping", "success", "metric/farthest"} <= set(read_metrics(run)[-1])
 
 
+def test_a_recommended_curriculum_leaves_a_given_setting_alone(train):
+    def goals(**more):
+        seen = set()
+        train("rules:Taught", steps=50_000, callback=lambda now: seen.add(now.env.settings["goal"]), **more)
+        return seen
+
+    assert goals(settings={"goal": 3}) == {3}
+    assert {1, 5} <= goals()
+
+
 def test_a_curriculum_moves_a_setting_and_a_callback_can_stop_the_run(train):
     goals = []
 

@@ -83,7 +83,7 @@ class Child:
             return Death(
                 self.journal.call, self.journal.count, probe, cause, place, *self.journal.episode(), output
             )
-        result = json.loads((self.folder / files.REPORT).read_text())
+        result = json.loads((self.folder / files.REPORT).read_bytes())
         if "error" in result:
             raise InputError(result["error"])
         report = Report.from_dict(result)

@@ -5,19 +5,11 @@ from sys import getrefcount
 
 import numpy as np
 
+from luban.engine.aligned import aligned_zeros
 from luban.engine.blueprint import Column
 
-CACHE_LINE = 64
 LARGE_BYTES = 1 << 15
 SPARE_BUFFERS = 3
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """It starts on a cache line, so that no vector store straddles two."""
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class Outputs:
@@ -27,7 +19,7 @@ class Outputs:
         self._columns = columns
         self._full = [((count, *column.shape), column.dtype) for column in columns]
         if any(math.prod(shape) * dtype.itemsize >= LARGE_BYTES for shape, dtype in self._full):
-            self._pools = [[aligned_empty(*spec)] for spec in self._full]
+            self._pools = [[aligned_zeros(*spec)] for spec in self._full]
             buffer = self._pools[0][0]
             self._unused_count = getrefcount(buffer.base)  # every view of a buffer refers to its base
             self.for_all = self._recycled  # type: ignore[method-assign]
@@ -43,7 +35,7 @@ class Outputs:
                 if getrefcount(buffer.base) == unused_count:
                     break
             else:
-                buffer = aligned_empty(buffer.shape, buffer.dtype)
+                buffer = aligned_zeros(buffer.shape, buffer.dtype)
                 pool[:] = [buffer, *pool[: SPARE_BUFFERS - 1]]
             rows.append(buffer.view())
         return rows

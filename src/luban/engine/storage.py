@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from luban.engine.buffers import aligned_empty
+from luban.engine.aligned import aligned_zeros
 from luban.engine.layout import WORD_BYTES, Grid, Kind, Record, Scalar, stored
 from luban.errors import InputError, suggest
 
@@ -37,7 +37,7 @@ class Storage:
         self.record, self.count, self.lanes = record, count, lanes
         self._places: dict[str, Place] = {}
         self.width = record.dtype.itemsize // WORD_BYTES
-        self.words = aligned_empty((-(-count // lanes), self.width, lanes), np.dtype(np.int64))
+        self.words = aligned_zeros((-(-count // lanes), self.width, lanes), np.int64)
         self.words[...] = np.frombuffer(record.defaults.tobytes(), np.int64)[:, None]
 
     def gather(self, ids: Ids, first: int = 0, last: int | None = None) -> np.ndarray:

@@ -49,6 +49,9 @@ def make_plan(
     advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
     if not recommended:
         advice = {name: value for name, value in advice.items() if name == "bots"}  # a promise, not a tuning
+    if course := advice.pop("curriculum", None):  # it must not move a setting that the user has fixed
+        free = {name: ends for name, ends in course.items() if name not in target.settings}
+        advice |= {"curriculum": free} if free else {}
     if start:
         given = _shape_of(start.blueprint, given) | given
         discretise = discretise or start.discretise

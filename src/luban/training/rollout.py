@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from luban.engine.aligned import aligned_zeros
 from luban.training.accelerated import JAX
 from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
@@ -13,7 +14,7 @@ from luban.training.heads import Action, draw_noise
 from luban.training.networks import Weights, forward, remember, trunk
 from luban.training.policy import decide
 from luban.training.ppo_loss import Samples, likelihood, value_of
-from luban.training.spaces import Arrays, aligned_zeros, storage_for, take
+from luban.training.spaces import Arrays, storage_for, take
 
 
 class Rollout:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from luban.engine.aligned import aligned_zeros
 from luban.errors import InputError
 from luban.model.actions import Head
 
@@ -124,10 +125,3 @@ def storage_for(leaves: Sequence[Leaf], *rows: int) -> Arrays:
     """Zeroed arrays in the narrow types that the networks read."""
     narrow = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
     return tuple(aligned_zeros((*rows, *leaf.shape), narrow.get(leaf.dtype, leaf.dtype)) for leaf in leaves)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """JAX reads an array in place, with no copy, if it starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -110,6 +110,8 @@ def farm(subject: Subject, grid: Grid, arena: Arena) -> Loop | None:
     late = sum(episode.rewards[steps // 2 : steps])
     if len(visits) < 4 or late < 0.25 * sum(episode.rewards[:steps]):
         return None
+    arrivals = visits[np.diff(visits, prepend=-2) > 1]  # steps in a row near the place are one visit
+    visits = arrivals if len(arrivals) >= 3 else visits
     start, period = int(visits[-3]), int(visits[-2] - visits[-3])
     return Loop(episode, start, period, sum(episode.rewards[start : start + period]), exact=False)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from luban.engine.buffers import CACHE_LINE
+from luban.engine.aligned import CACHE_LINE
 from luban.engine.compiler.driver.shape import (
     IN_LANES,
     INTERLEAVED_VECTORS,

@@ -34,6 +34,8 @@ def main(argv: list[str] | None = None) -> None:
         app.command(function, name=name, help=summary, sort_key=order)
     try:
         app(argv)
+    except KeyboardInterrupt:  # while the subcommand is still being imported
+        sys.exit(130)
     except Exception as error:
         from luban.errors import LubanError
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from luban.training.train import Result
 
 SECONDS_BETWEEN_LINES = 5
+STEADIED_OVER = 0.04  # of the steps so far; one update may have seen only a few long episodes end
 
 
 def brief(count: float) -> str:
@@ -103,7 +104,8 @@ class Display:
         )
         self.task = self.bar.add_task("starting", total=1.0)
         self.first: Update | None = None
-        self.shown = 0.0
+        self.shown, self.steps = 0.0, 0
+        self.steadied: dict[str, float] = {}
 
     def __enter__(self) -> None:
         if not self.bar.disable:
@@ -130,12 +132,14 @@ class Display:
 
     def show(self, update: Update) -> None:
         first = self.first = self.first or update
+        self._steady(update)
         wait = SECONDS_BETWEEN_LINES if self.bar.disable else 0.1
         if update is first:  # it took the compile time, so speeds are measured from here
             self.shown = update.seconds - wait + min(wait, 1)
         if self.quiet or update is first or (update.seconds - self.shown < wait and update.progress < 1):
             return
-        self.shown, metrics, seconds = update.seconds, update.metrics, update.seconds - first.seconds
+        self.shown, seconds = update.seconds, update.seconds - first.seconds
+        metrics = update.metrics | self.steadied
         parts = [f"{brief(update.steps)} steps"]
         parts += [
             f"{name} {number(metrics[key])}"
@@ -154,6 +158,13 @@ class Display:
         if self.bar.disable:
             self.say(f"{update.progress:4.0%}  {line}")
         self.bar.update(self.task, completed=update.progress, description=line)
+
+    def _steady(self, update: Update) -> None:
+        share = min(1, (update.steps - self.steps) / (STEADIED_OVER * update.steps))
+        self.steps = update.steps
+        for key in {"return", "success", "win_rate"} & set(update.metrics):
+            before = self.steadied.get(key, update.metrics[key])
+            self.steadied[key] = before + share * (update.metrics[key] - before)
 
     def summarise(self, result: "Result") -> None:
         self.say(

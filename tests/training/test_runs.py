@@ -44,6 +44,7 @@ def test_the_folder_holds_the_whole_story(train, capsys):
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("PPO (as the env recommends)", "random", "do nothing", " left"))
     assert "\x1b" not in printed
+    assert all(start in run._repr_html_() for start in ("png;base64,iVBORw0K", "gif;base64,R0lGOD"))
 
 
 def test_tensorboard_reads_the_events(dial_run):

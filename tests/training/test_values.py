@@ -33,6 +33,16 @@ def test_ppo(learner, ending, pay):
     np.testing.assert_allclose(ppo.value(STATES) / pay, TRUE_VALUES[ending], atol=0.03)
 
 
+@pytest.mark.parametrize(("ending", "shared"), [("terminated", False), ("truncated", True)])
+def test_ppo_that_learns_while_it_plays(learner, ending, shared):
+    options = {"overlap": True, "shared": shared, "optimiser": "muon", "weight_decay": 0.01, **NETWORK}
+    first, second = (
+        learner("tiny:Corridor", {"ending": ending, "pay": 100}, 40, algo="ppo", **options) for _ in range(2)
+    )
+    np.testing.assert_allclose(first.value(STATES) / 100, TRUE_VALUES[ending], atol=0.03)
+    np.testing.assert_equal(first.tensors(), second.tensors())  # whatever the threads' timing
+
+
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_sac(learner, ending):
     settings = {"ending": ending, "continuous": True}

@@ -1,7 +1,6 @@
-"""What the JAX learners share: the backend, the optimiser, and state that can be saved."""
+"""What the JAX learners share: the backend, and state that can be saved."""
 
 import os
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from platformdirs import user_cache_dir
 
 from luban.training.blueprint import Blueprint
+from luban.training.cores import usable_cores
 from luban.training.features import Normaliser
 from luban.training.heads import Action
 from luban.training.networks import Backend, Weights, forward
+from luban.training.optimiser import Optimiser
 from luban.training.options import Options
 from luban.training.policy import Policy, decide
 from luban.training.spaces import Arrays
@@ -37,9 +37,16 @@ JAX = Backend(jnp, _dense, jax.nn.relu)
 
 
 def configure_jax() -> None:
-    """Keep compiled programs on disk, unless the user has told JAX where to."""
+    """Keep compiled programs on disk, and give XLA half of the cores, unless the user has said otherwise."""
     # Every result is needed at once, so handing a call to another thread would only add a wait.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if "PJRT_NPROC" not in os.environ:  # both are read once, as JAX starts
+        # PPO runs two programs at once, and each would wait for the other's threads.
+        os.environ["PJRT_NPROC"] = str(max(1, len(usable_cores()) // 2))
+        try:
+            jax.devices()
+        finally:
+            del os.environ["PJRT_NPROC"]  # so that no child process inherits it
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
         jax.config.update("jax_compilation_cache_dir", str(folder))
@@ -67,25 +74,6 @@ def _program(blueprint: Blueprint) -> Any:
     return jax.jit(choose)
 
 
-class Optimiser:
-    """Adam, with a rate that is given at each step so that a schedule needs no recompile."""
-
-    def __init__(self, max_norm: float) -> None:
-        self.transform = optax.chain(optax.clip_by_global_norm(max_norm), optax.scale_by_adam(eps=1e-7))
-
-    def start(self, weights: Any) -> Any:
-        shapes = jax.eval_shape(self.transform.init, weights)
-        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
-
-    def descend(
-        self, loss: Callable[[Any], Any], weights: Any, state: Any, rate: Any
-    ) -> tuple[Any, Any, Any]:
-        """One step down `loss`, which gives a number and a report. Returns weights, state and report."""
-        gradients, report = jax.grad(loss, has_aux=True)(weights)
-        steps, state = self.transform.update(gradients, state)
-        return jax.tree.map(lambda weight, step: weight - rate * step, weights, steps), state, report
-
-
 class NetworkLearner:
     """Keeps all that it learns in `state`, a tree of arrays whose "actor" entry is the policy's weights."""
 
@@ -95,7 +83,7 @@ class NetworkLearner:
         configure_jax()
         self.blueprint, self.interface, self.options, self.rng = blueprint, blueprint.interface, options, rng
         self.normaliser = Normaliser(blueprint)
-        self.optimiser = Optimiser(options.max_grad_norm)
+        self.optimiser = Optimiser(options)
         self.device = jax.default_backend()
 
     def policy(self) -> Policy:

@@ -76,6 +76,11 @@ class Options:
     target_kl: float = _amount(0.03, "The actor slows while its updates exceed this; 0 for never.", PPO)
     shared: bool = _option(False, "One network for actor and critic, at half the cost.", PPO)
     value_weight: float = _amount(1.0, "Weight of the critic's loss in a shared network.", PPO)
+    overlap: bool = _option(False, "Play the next rollout while learning, with a policy one update old.", PPO)
+    optimiser: str = _option(
+        "adam", "adam, or muon, which learns more from many inputs.", PPO, choices=("adam", "muon")
+    )
+    weight_decay: float = _amount(0.0, "Shrinks weights by this times the learning rate in each step.", PPO)
     recurrent: bool = _option(False, "Give the policy a memory (a GRU).", PPO)
     stochastic: bool = _option(
         False, "The saved policy draws its actions, where it would take the best.", PPO

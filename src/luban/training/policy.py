@@ -113,8 +113,8 @@ class Policy:
     def from_tensors(cls, blueprint: Blueprint, tensors: dict[str, np.ndarray]) -> "Policy":
         return cls(blueprint, under("weights", tensors), under("scales", tensors))
 
-    def save(self, path: Path) -> None:
-        write_tensors(path, self.tensors(), {"policy": self.blueprint.to_json()})
+    def save(self, path: str | Path) -> None:
+        write_tensors(Path(path), self.tensors(), {"policy": self.blueprint.to_json()})
 
     @classmethod
     def read(cls, path: Path) -> "Policy":

@@ -13,6 +13,7 @@ from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
 from luban.training.networks import Weights, forward, initial_weights
 from luban.training.options import Options
+from luban.training.policy import Policy
 from luban.training.ppo_loss import Samples, actor_loss, advantages, critic_loss
 from luban.training.rollout import Rollout, flat, unroll
 from luban.training.spaces import Arrays
@@ -22,13 +23,16 @@ RETURN_MEMORY = 0.9  # of the running mean and spread of returns, per update
 
 
 class PPO(NetworkLearner):
-    """Acting needs no critic, so a separate one learns on another core while the next rollout is played."""
+    """Acting needs no critic, so a separate one learns on another core while the next rollout is played.
+
+    With `overlap` the actor does too, and the rollout is played by the actor as it was before that lesson.
+    """
 
     def __init__(
         self, blueprint: Blueprint, options: Options, rng: np.random.Generator, arena: Arena
     ) -> None:
         super().__init__(blueprint, options, rng)
-        self.arena, self.rollout = arena, Rollout(blueprint, arena, options.rollout, rng)
+        self.arena, self.rollout = arena, Rollout(blueprint, arena, options, rng)
         interface, self.num_values = self.interface, 1 + arena.in_turns
         outputs = interface.mask_width + interface.num_controls + options.shared * self.num_values
         nets = {"actor": initial_weights(blueprint, rng, outputs, 0.01)}
@@ -44,7 +48,8 @@ class PPO(NetworkLearner):
         self.state["steering"] = np.array([1, 1, 0], "f")  # see `_steer`
         self._fit = {name: jax.jit(partial(self._fit_net, name)) for name in nets}
         self._worker = ThreadPoolExecutor(1)
-        self._lesson: Future[dict[str, float]] | None = None  # the critic's latest
+        self._lesson: Future[dict[str, float]] | None = None  # the latest that went to the worker
+        self._player: Weights | None = None  # with `overlap`, the actor before that lesson
 
     def update(self, pace: float, progress: float) -> tuple[int, dict[str, float]]:
         """Collect a rollout and learn from it. `pace` falls from 1 to 0 as the run ends."""
@@ -52,8 +57,8 @@ class PPO(NetworkLearner):
         if self.blueprint.normalise and not self.normaliser.moments.any():
             self.normaliser.update(self._first_observations(), self.rng)
         scales, memory = jax.device_put(self.normaliser.scales()), dict(rollout.memory)
-        rollout.collect(self.state["actor"], scales)
-        report = self._critic_report()
+        rollout.collect(self._player or self.state["actor"], scales)
+        report = self._lesson_report()
         mean, spread, _ = np.asarray(self.state["returns"])
         rollout.appraise(self.state[self.critic], scales, mean, spread, self.options.gamma)
         samples, explained = self._with_targets()
@@ -63,7 +68,7 @@ class PPO(NetworkLearner):
 
     def value(self, obs: Arrays) -> np.ndarray:
         """The critic's estimate of the return from each observation, at the start of an episode."""
-        self._critic_report()
+        self._lesson_report()
         acting = np.ones(len(obs[0]), bool) if self.arena.in_turns else None
         memory = np.zeros((len(obs[0]), self.blueprint.memory), "f") if self.blueprint.memory else None
         mean, spread, _ = np.asarray(self.state["returns"])
@@ -71,12 +76,17 @@ class PPO(NetworkLearner):
             self.state[self.critic], self.normaliser.scales(), obs, acting, memory
         )
 
+    def policy(self) -> Policy:
+        if self.options.overlap:
+            self._lesson_report()
+        return super().policy()
+
     def tensors(self) -> Weights:
-        self._critic_report()
+        self._lesson_report()
         return super().tensors()
 
-    def _critic_report(self) -> dict[str, float]:
-        """Waits until the critic has learnt from the last rollout."""
+    def _lesson_report(self) -> dict[str, float]:
+        """Waits until the worker has learnt from the last rollout."""
         return dict(self._lesson.result()) if self._lesson else {}
 
     def _first_observations(self) -> Arrays:
@@ -138,12 +148,21 @@ class PPO(NetworkLearner):
             state[name], state[f"{name}_adam"], report = self._fit[name](*given, *data)
             return {key: float(value) for key, value in report.items()}
 
+        def fit_actor() -> dict[str, float]:
+            report = fit("actor", rate * brake)
+            self._steer(report["kl"], report.pop("choice_entropy"), pace)
+            return report | {"learning_rate": rate * float(brake)}
+
+        def fit_critic() -> dict[str, float]:
+            return {} if options.shared else fit("critic", rate)
+
         rate = options.learning_rate * pace
-        report = fit("actor", rate * brake)
-        if not options.shared:
-            self._lesson = self._worker.submit(fit, "critic", rate)
-        self._steer(report["kl"], report.pop("choice_entropy"), pace)
-        return report | {"learning_rate": rate * float(brake)}
+        if options.overlap:
+            self._player = dict(state["actor"])
+            self._lesson = self._worker.submit(lambda: fit_actor() | fit_critic())
+            return {}
+        self._lesson = self._worker.submit(fit_critic)
+        return fit_actor()
 
     def _steer(self, kl: float, entropy: float, pace: float) -> None:
         """Brake an actor that leaps, and boost the entropy bonus of one that settles on its first idea."""

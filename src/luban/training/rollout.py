@@ -12,6 +12,7 @@ from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
 from luban.training.heads import Action, draw_noise
 from luban.training.networks import Weights, forward, remember, trunk
+from luban.training.options import Options
 from luban.training.policy import decide
 from luban.training.ppo_loss import Samples, likelihood, value_of
 from luban.training.spaces import Arrays, storage_for, take
@@ -20,9 +21,11 @@ from luban.training.spaces import Arrays, storage_for, take
 class Rollout:
     """Buffers of [time, rows], filled anew for each update."""
 
-    def __init__(self, blueprint: Blueprint, arena: Arena, steps: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, blueprint: Blueprint, arena: Arena, options: Options, rng: np.random.Generator
+    ) -> None:
         self.blueprint, self.interface, self.arena, self.rng = blueprint, blueprint.interface, arena, rng
-        interface, rows = self.interface, arena.rows
+        interface, steps, rows = self.interface, options.rollout, arena.rows
 
         def buffer(width: int, dtype: type) -> Any:
             return aligned_zeros((steps, rows, width), dtype) if width else None
@@ -38,9 +41,9 @@ class Rollout:
             acting=np.zeros((steps, rows), bool) if arena.in_turns else None,
             ended=np.zeros((steps, rows), bool),
         )
-        # A separate critic is still reading one set of buffers while the other is filled.
+        # A lesson on the other core is still reading one set of buffers while the other is filled.
         self.spare = self.samples
-        if not blueprint.shared:
+        if options.overlap or not blueprint.shared:
             self.spare = jax.tree.map(lambda array: aligned_zeros(array.shape, array.dtype), self.samples)
         self.rewards, self.values = np.zeros((steps, rows), "f"), np.zeros((steps + 1, rows), "f")
         # Each network's memory now, and the critic's after each step, before any reset.

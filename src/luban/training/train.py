@@ -1,8 +1,10 @@
 """`luban.train`: from a target to a run folder."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,15 @@ class Result:
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the learning curve and the policy at play."""
+        pictures = "".join(
+            f'<img src="data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}">'
+            for path in (self.folder / "curve.png", self.folder / "policy.gif")
+            if path.is_file()
+        )
+        return f"<p>{escape(str(self.folder))}: return {self.evaluation.return_mean:.4g}</p>{pictures}"
 
     @property
     def evaluation(self) -> Evaluation:

@@ -17,15 +17,10 @@ from contextlib import suppress
 import cloudpickle
 import psutil
 
+from luban.training.cores import usable_cores
 from luban.workflows.sweeps.job import Job
 
 BYTES_A_WORKER = 1 << 30
-
-
-def _cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 class Worker:
@@ -67,7 +62,7 @@ class Worker:
 
 def run_here(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str], None, None]:
     """Each job as it ends, with what went wrong."""
-    cores = _cores()
+    cores = usable_cores()
     count = min(
         len(jobs), workers or max(1, min(len(cores), psutil.virtual_memory().available // BYTES_A_WORKER))
     )

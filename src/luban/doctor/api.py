@@ -77,7 +77,8 @@ def _portable(target: Any) -> tuple[Any, str | None]:
     if isinstance(target, type) or not hasattr(target, "step"):
         if not callable(target) and not hasattr(target, "creator"):
             raise InputError(f"cannot check a {type(target).__name__}; give an id, a class or a function")
-        return target, None
+        in_script = getattr(target, "__module__", None) == "__main__"  # the child has another __main__
+        return target, getattr(target, "__qualname__", None) if in_script else None
     # An instance stands for its recipe where it has one, since a copy may lose settings.
     spec = getattr(target, "spec", None)
     if spec is not None and spec.entry_point and not spec.additional_wrappers:

@@ -76,6 +76,10 @@ class Report:
             console.print(render(self))
         return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        """What a notebook shows."""
+        printer.text(str(self))
+
     def html(self) -> str:
         """One page, with its plots, that needs no other file."""
         from luban.doctor.page import page

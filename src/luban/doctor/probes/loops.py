@@ -47,11 +47,15 @@ def best_loop(
             income = _income(trial, start, len(cycle))
             if income > 0 and not (trial.terminated and len(trial) < start + 8 * len(cycle)):
                 promising.append((income / len(cycle) * (limit - start), entry, cycle))
-    loops = []
-    for _, entry, cycle in sorted(promising, key=lambda each: -each[0])[:8]:
+    # The best paid at first are often those that drift to the goal and end, so the limit is on steps.
+    loops, steps_left = [], 8 * limit
+    for _, entry, cycle in sorted(promising, key=lambda each: -each[0])[:40]:
+        if steps_left <= 0:
+            break
         start, period = len(entry.actions), len(cycle)
         subject.replay(entry)
         episode = subject.go_on(policies.cycle(cycle, start), limit)
+        steps_left -= len(episode)
         early, late = _income(episode, start, period, 0.5), _income(episode, start, period)
         lasts = not episode.terminated or len(episode) == limit or _circles(episode, start, period, grid)
         if not episode.broken and lasts and not episode.success and late > 0.5 * early > 0:
@@ -161,7 +165,7 @@ def _templates(lab: Lab, arenas: list[Arena], episodes: list[Episode]) -> Iterat
         opposite = np.where(controls.whole, taken, controls.low + controls.high - taken)
         others = [opposite, controls.zero] if not controls.whole.all() else controls.constants()[:8]
         cycles = [[action] for action in (taken, *others)]
-        cycles += [[taken] * hold + [other] * hold for other in others for hold in (1, 2, 5)]
+        cycles += [[taken] * hold + [other] * hold for other in others for hold in (1, 2, 5, 12)]
         if not controls.whole.all():  # with momentum, rocking must begin with half a swing
             cycles += [[taken] * hold + [opposite] * 2 * hold + [taken] * hold for hold in (1, 3)]
         yield episode.start(step), cycles

@@ -1,6 +1,8 @@
 """The engine's other figures.
 
-python benchmarks/engine.py [twins] [interfaces] [threads] [scale] [tools] [startup] [endurance]
+python benchmarks/engine.py [twins] [interfaces] [adapters] [threads] [scale] [tools] [startup] [endurance]
+
+`adapters` needs the extras sb3 and tianshou, and `startup` needs onnx.
 """
 
 import os
@@ -9,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import gymnasium as gym
 import numpy as np
@@ -22,6 +25,21 @@ from luban.envs import SHIPPED
 TWINS = Path(__file__).resolve().parents[1] / "examples" / "twins"
 CARTPOLE = "luban/CartPole-v0"
 EXAMPLES = {name.title(): f"{TWINS / name}.py" for name in ("battery", "chase", "four")}
+TARGETS = {name: f"luban/{name}-v0" for name in SHIPPED} | EXAMPLES
+COMMAND_LINES = [
+    "--help",
+    "list",
+    "new starter",
+    "explain reward-loop",
+    f"check {CARTPOLE}",
+    f"compare CartPole-v1 {CARTPOLE}",
+    f"bench {CARTPOLE}",
+    "play luban/Aim-v0 --explain",
+    "train luban/Aim-v0",
+    "eval RUN",
+    "export RUN --onnx aim.onnx",
+    "sweep luban/Aim-v0 --seeds 2",
+]
 
 
 def prepared(envs, count=31):
@@ -91,7 +109,7 @@ def interfaces():
         return stepping(step, prepared(envs))
 
     def rows():
-        for name, target in ({name: f"luban/{name}-v0" for name in SHIPPED} | EXAMPLES).items():
+        for name, target in TARGETS.items():
             fits = luban.make(target).batch.storage.width <= 512
             calls = {(1, "single"): single(target)}
             calls |= {(size, "next"): batch(target, size) for size in (1, 64, 4096, 65536)[: 3 + fits]}
@@ -103,6 +121,48 @@ def interfaces():
     print_table(
         ["Env", "Single", "1", "64", "4,096", "65,536", "4,096 same-step", "4,096 no autoreset"], rows()
     )
+
+
+def adapters():
+    """The same through other libraries' interfaces, with their resets."""
+
+    def sb3(target, size):
+        envs = luban.sb3_env(target, size)
+        envs.reset()
+        return stepping(envs.step, prepared(luban.make_vec(target, size)))
+
+    def tianshou(target, size):
+        envs = luban.tianshou_env(target, size, seed=0)
+        envs.reset()
+
+        def step(actions):
+            _, _, terminated, truncated, _ = envs.step(actions)
+            if len(ended := np.flatnonzero(terminated | truncated)):
+                envs.reset(ended)
+
+        return stepping(step, prepared(luban.make_vec(target, size)))
+
+    def pettingzoo(target, in_turns):
+        env, rng = (luban.aec_env if in_turns else luban.parallel_env)(target), np.random.default_rng(0)
+        env.reset(seed=0)
+
+        def step(action):
+            if in_turns:
+                env.reset() if any(env.last()[2:4]) else env.step(action)
+            else:
+                env.step(dict.fromkeys(env.agents, action)) if env.agents else env.reset()
+
+        return stepping(step, [luban.make(target).action_layout.sample(rng, ()) for _ in range(31)])
+
+    def rows():
+        for name, target in TARGETS.items():
+            calls = {(size, make): make(target, size) for make in (sb3, tianshou) for size in (1, 64, 4096)}
+            if load_target(target).creator.seats != 1:
+                calls[1, pettingzoo] = pettingzoo(target, luban.make_games(target).in_turns)
+            cells = [millions(size / time) for (size, _), time in seconds_per_call(calls, 5, 0.03).items()]
+            yield name, *[*cells, ""][:7]
+
+    print_table(["Env", "SB3, 1", "64", "4,096", "Tianshou, 1", "64", "4,096", "PettingZoo"], rows())
 
 
 def threads():
@@ -173,33 +233,42 @@ def tools():
 
 
 def startup():
-    def wall(command, variables):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *command], env=variables, check=True, capture_output=True)
-        return time.perf_counter() - started
+    def wall(command, cache):
+        """The seconds to the first output, and to the end."""
+        variables = {**os.environ, "LUBAN_CACHE_DIR": cache, "PYTHONUNBUFFERED": "1"}
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            with subprocess.Popen(command, env=variables, cwd=folder, stdout=PIPE, stderr=STDOUT) as process:
+                process.stdout.read(1)
+                first = time.perf_counter() - started
+                output = process.stdout.read()
+            assert process.returncode == 0, output
+            return first, time.perf_counter() - started
 
-    def rows():
+    def rows(run):
         ready = "import gymnasium; e = gymnasium.make('luban:luban/{}-v0'); e.reset()"
-        ready += "; e.step(e.action_space.sample())"
-        commands = {f"{name}, to its first step": ["-c", ready.format(name)] for name in ("CartPole", "Duel")}
-        for line in (
-            "--help",
-            "list",
-            f"check {CARTPOLE}",
-            f"compare CartPole-v1 {CARTPOLE}",
-            "play luban/Aim-v0 --explain",
-        ):
-            commands[f"`luban {line}`"] = [str(Path(sys.executable).with_name("luban")), *line.split()]
+        ready += "; print(e.step(e.action_space.sample()))"
+        commands = {
+            f"{name}, to its first step": [sys.executable, "-c", ready.format(name)]
+            for name in ("CartPole", "Duel")
+        }
+        for line in COMMAND_LINES:
+            words = [run if word == "RUN" else word for word in line.split()]
+            commands[f"`luban {line}`"] = [Path(sys.executable).with_name("luban"), *words]
         for name, command in commands.items():
             with tempfile.TemporaryDirectory() as cache:
-                cold, *warm = (wall(command, {**os.environ, "LUBAN_CACHE_DIR": cache}) for _ in range(3))
-            yield name, f"{cold:.2f} s", f"{min(warm):.2f} s"
+                yield name, *(f"{seconds:.2f}" for _ in range(2) for seconds in wall(command, cache))
 
-    print_table(["Whole process", "Cold cache", "Warm"], rows())
+    with tempfile.TemporaryDirectory() as run:
+        luban.train("luban/Aim-v0", steps=100_000, out=run, quiet=True, media=False)
+        print_table(["Seconds", "Cold cache, first output", "End", "Warm, first output", "End"], rows(run))
 
 
 if __name__ == "__main__":
     print_machine()
-    parts = {part.__name__: part for part in (scale, twins, interfaces, threads, tools, startup, endurance)}
+    parts = {
+        part.__name__: part
+        for part in (scale, twins, interfaces, adapters, threads, tools, startup, endurance)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,6 +1,6 @@
 """Training speed beside Stable-Baselines3 and Rejax, each in a process of its own.
 
-python benchmarks/training.py [throughput] [aim] [solve] [memory] [--seeds 3] [--stop-at 2.5]
+python benchmarks/training.py [throughput] [algorithms] [aim] [solve] [memory] [--seeds 3] [--stop-at 2.5]
 
 The peers go in .venv-rejax and, unless this interpreter has SB3, in .venv-sb3.
 """
@@ -106,6 +106,28 @@ def throughput(args):
         row(name, env, each(speeds, ",.0f"), f"{own / median(speeds):.1f}x")
 
 
+def algorithms(args):
+    import luban
+
+    table("Each algorithm with its general defaults, checks included.", "Algorithm", "Env", "Steps a second")
+    for algo, env, steps in [
+        ("q", "luban/Grid-v0", 2_000_000),
+        ("q", "FrozenLake-v1", 200_000),
+        ("dqn", "luban/CartPole-v0", 500_000),
+        ("dqn", "CartPole-v1", 50_000),
+        ("ppo", "luban/CartPole-v0", 2_000_000),
+        ("ppo", "CartPole-v1", 100_000),
+        ("sac", "luban/Arm-v0", 200_000),
+        ("sac", "Pendulum-v1", 20_000),
+    ]:
+        updates = []
+        with tempfile.TemporaryDirectory() as run:
+            quiet = {"out": run, "quiet": True, "media": False, "recommended": False}
+            luban.train(env, algo=algo, steps=steps, callback=updates.append, **quiet)
+        first, last = updates[len(updates) // 4], updates[-1]  # past compiling and the warm-up
+        row(algo, env, f"{(last.steps - first.steps) / (last.seconds - first.seconds):,.0f}")
+
+
 def aim(args):
     env = "luban/Aim-v0"
     warm_up(env)
@@ -177,7 +199,7 @@ def memory(args):
         )
 
 
-PARTS = {part.__name__: part for part in (throughput, aim, solve, memory)}
+PARTS = {part.__name__: part for part in (throughput, algorithms, aim, solve, memory)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -11,6 +11,10 @@ class LubanError(Exception):
 class DefinitionError(LubanError, TypeError):
     """A mistake in an environment class."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows. The message has the user's line, and the compiler's frames would bury it."""
+        return [f"DefinitionError: {self}"]
+
 
 class InputError(LubanError, ValueError):
     """A bad action, setting, option or file. Nothing was changed."""

@@ -31,7 +31,7 @@ class Speed:
 
 def bench(
     target: Any,
-    sizes: Sequence[int] | None = None,
+    copies: Sequence[int] | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
     seconds: float = 0.5,
@@ -45,11 +45,11 @@ def bench(
         built = perf_counter() - started
         single = _rate(*_single_steps(env, found, rng), seconds)
         compiled = bool(found.luban_class and env.unwrapped.compiled)
-        if not sizes and compiled:
+        if not copies and compiled:
             record_bytes = env.unwrapped.batch.storage.width * 8
-            sizes = [size for size in SIZES if size * record_bytes <= MOST_DEFAULT_BYTES]
+            copies = [size for size in SIZES if size * record_bytes <= MOST_DEFAULT_BYTES]
     batched = {}
-    for size in sizes or SIZES_ONE_BY_ONE:
+    for size in copies or SIZES_ONE_BY_ONE:
         with closing(found.make_vec(size)) as envs:
             envs.reset(seed=0)
             tools: Any = envs.unwrapped

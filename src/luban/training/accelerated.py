@@ -1,6 +1,7 @@
 """What the JAX learners share: the backend, and state that can be saved."""
 
 import os
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,10 @@ def configure_jax() -> None:
             del os.environ["PJRT_NPROC"]  # so that no child process inherits it
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
+        with suppress(OSError):  # a full disk leaves empty entries, which JAX would never write again
+            for entry in folder.glob("*-cache"):
+                if not entry.stat().st_size:
+                    entry.unlink()
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

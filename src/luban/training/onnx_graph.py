@@ -89,7 +89,8 @@ class Graph:
 
     def node(self, kind: str, inputs: Sequence[Any], sample: Any, **attributes: Any) -> Symbol:
         names = [value.name if isinstance(value, Symbol) else self._constant(value) for value in inputs]
-        self.nodes.append(helper.make_node(kind, names, [name := f"{kind}:{len(self.nodes)}"], **attributes))
+        name = f"{kind}:{len(self.nodes)}"  # the node's too, as older runtimes cannot fuse nameless ones
+        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
         return Symbol(self, name, sample)
 
     def apply(self, kind: str, function: Any, *operands: Any) -> Symbol:

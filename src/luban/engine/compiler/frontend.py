@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numba.core import bytecode, interpreter, ir, ir_utils, postproc, ssa
 
 from luban.engine.compiler import library
@@ -135,7 +136,8 @@ def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
                 "uniform",
                 "normal",
             )
-            if is_draw or str(getattr(function, "__module__", "")).startswith(("numpy", "math", "builtins")):
+            module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", "")
+            if is_draw or str(module).startswith(("numpy", "math", "builtins")):
                 yield from [*value.args, *(argument for _, argument in value.kws)]
 
 

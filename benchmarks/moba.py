@@ -1,6 +1,8 @@
 """The MOBA ladder: Duel's speed, its bots, the shipped policy, and learning on the sub-tasks.
 
-python benchmarks/moba.py [speed] [bots] [policy] [learning] [doctor] [RUNG ...]
+python benchmarks/moba.py [speed] [bots] [policy] [learning] [RUNG ...]
+
+`policy` measures the shipped one. It was made by `luban train luban/Duel-v0`, which takes half an hour.
 """
 
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import luban
+from luban.envs.moba.duel import Duel
 
 DUEL = "luban/Duel-v0"
 SUB_TASKS = ["AimLead", "AimFlash", "AimAmmo", "LastHit", "Kite", "Tower"]
@@ -104,6 +107,27 @@ def bots():
     table(headings, (row(*match) for match in MATCHES + mirrors))
 
 
+def policy(count=500):
+    """The shipped policy, from each seat in half of the games."""
+
+    def row(bot):
+        champion, games = luban.load(Duel.trained["champion"]), luban.make_games(DUEL, count)
+        champion.rng, own = np.random.default_rng(0), (np.arange(count), np.arange(count) % 2)
+        (observations, info), lengths, ended = games.reset(seed=1), 0, np.zeros(count, bool)
+        while not ended.all():
+            lengths += ~ended
+            actions, live = games.suggest(bot), tuple(index[~ended] for index in own)
+            actions[live] = champion(observations[live], info["action_mask"][live])
+            observations, _, terminated, truncated, info = games.step(actions)
+            ended = terminated | truncated
+        shares = [f"{np.mean(info['outcome'][own] == outcome):.1%}" for outcome in (1, 0, -1)]
+        fights = f"{info['kills'][own].mean():.1f} to {info['deaths'][own].mean():.1f}"
+        return bot, count, *shares, f"{lengths.mean() / 600:.1f}", fights
+
+    headings = ["`champion` against", "Games", "Wins", "Draws", "Losses", "Minutes", "Kills to deaths"]
+    table(headings, map(row, ("easy", "medium", "hard")))
+
+
 def bot_return(target, bot, count=4096):
     env = luban.make_vec(target, count, autoreset_mode="Disabled")
     env.reset(seed=1)
@@ -136,7 +160,7 @@ def learning(rungs):
 
 if __name__ == "__main__":
     wanted = sys.argv[1:] or ["speed", "bots", "policy", "learning"]
-    for part in (speed, bots):
+    for part in (speed, bots, policy):
         if part.__name__ in wanted:
             part()
     if rungs := [name for name in SUB_TASKS if name in wanted or "learning" in wanted]:

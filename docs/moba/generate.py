@@ -5,10 +5,11 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 import luban
-from luban.envs.moba.duel import features, view
+from luban.envs.moba.duel import Duel, features, view
 
 HERE = Path(__file__).parent
 MOMENTS = {"Aim": 3, "AimLead": 8, "AimFlash": 13, "AimAmmo": 20, "LastHit": 14, "Kite": 30, "Tower": 70}
@@ -76,7 +77,34 @@ def draw_pictures():
         picture.save(HERE.parent / "images" / f"{stem}.png", optimize=True)
 
 
+def film_duel(seed=0):
+    """`champion` in blue against `hard`: the ten seconds before its first kill, then the game's last five."""
+    games, champion = luban.make_games(Duel, render_mode="rgb_array"), luban.load(Duel.trained["champion"])
+    champion.rng = np.random.default_rng(seed)
+    (observations, info), moments, kills, ended = games.reset(seed=seed), [], [], False
+    while not ended:
+        actions = games.suggest("hard")
+        actions[0, 0] = champion(observations[0, 0], info["action_mask"][0, 0])
+        observations, _, terminated, truncated, info = games.step(actions)
+        moments.append(games.snapshot())
+        kills.append(games.get("kills")[0, 0])
+        ended = terminated[0] or truncated[0]
+    kill, frames = kills.index(1), []
+    for moment in moments[max(kill - 100, 0) : kill + 12] + moments[-50:]:
+        games.restore(moment)
+        frames.append(Image.fromarray(games.render()))
+    # One palette for all frames, so that the file holds only what changes.
+    sheet = Image.fromarray(np.vstack(frames[::8] + frames[-1:]))
+    palette = sheet.quantize(64, Image.Quantize.FASTOCTREE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    durations = [70] * len(rest) + [1500]
+    first.save(
+        HERE.parent / "images" / "duel.gif", save_all=True, append_images=rest, duration=durations, loop=0
+    )
+
+
 if __name__ == "__main__":
     (HERE / "duel-observation.md").write_text(observation_page(), encoding="utf-8")
     if "pictures" in sys.argv:
         draw_pictures()
+        film_duel()

@@ -1,6 +1,7 @@
 """The last rung, put together, with a person's controls."""
 
 import math
+from pathlib import Path
 from typing import ClassVar
 
 import luban
@@ -21,22 +22,28 @@ class Duel(Played):
     """
 
     default_opponent = "medium"
+    trained: ClassVar = {"champion": Path(__file__).with_name("champion.safetensors")}
     canvas_size = (920, 440)
     train_options: ClassVar = {
         "bots": ("pusher", "easy", "medium"),  # `hard` is kept back, as the examiner
-        "minutes": 27,
+        "minutes": 25,
         "curriculum": {"hiding_weight": [-0.04, 0.0]},
-        "bot_share": 0.4,
-        "pool_share": 0.1,
+        "bot_share": 0.3,
+        "pool_share": 0.15,
         "num_envs": 256,
         "rollout": 32,
         "minibatch": 2048,
         "epochs": 1,
         "shared": True,
-        "value_weight": 0.5,
-        "learning_rate": 2e-3,
+        "overlap": True,
+        "optimiser": "muon",
+        "weight_decay": 0.1,
+        "value_weight": 2.0,
+        "learning_rate": 1.2e-3,
+        "entropy": 0.02,
+        "entropy_floor": 0.0,
         "gamma": 0.993,
-        "gae_lambda": 0.9,
+        "gae_lambda": 0.8,
         "stochastic": True,
     }
 

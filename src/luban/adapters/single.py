@@ -122,6 +122,9 @@ class Stepper:
         self._infos, self._terms = readers(env._step_infos + env._episode_infos), readers(env._term_totals)
         self._choices, self._controls, _ = (np.zeros((1, *c.shape), c.dtype) for c in plan.inputs)
         self._choice = self._choices.reshape(-1).data
+        # An array as the action space gives it needs no more checks here; the runner checks its values.
+        space, self._row = plan.action.space(), (self._controls if self._controls.size else self._choices)
+        self._usual = space.shape, space.dtype
         step = order(Op.STEP, 0, 1, Flag.CHECK)
         self._arguments = (step, batch.storage.words, None, self._choices, self._controls, None, *rows)
 
@@ -131,6 +134,8 @@ class Stepper:
             batch.require_started(None)
         if self._is_bare and type(action) in WHOLE_NUMBERS and -1 < action < 1 << 62:
             self._choice[0] = action
+        elif type(action) is np.ndarray and (action.shape, action.dtype) == self._usual:
+            self._row[0] = action
         else:
             for buffer, column in zip(
                 (self._choices, self._controls), action_columns(batch.plan, action, ()), strict=True

@@ -37,13 +37,13 @@ def speed():
     def row(count):
         games = luban.make_games(DUEL, count)
         games.reset(seed=0)
-        for _ in range(900):
+        for _ in range(1000):
             games.step(games.suggest("hard"))
         start, actions, units = games.snapshot(), [], []
-        for _ in range(200):  # one wave's time
+        for _ in range(100):  # from the arrival of a wave
             actions.append(games.suggest("hard"))
             assert not games.step(actions[-1])[2].any()
-            units.append(games.get("units.alive").sum(1).mean())
+            units.append(games.get("units.alive").sum(1))
         times = []
         for _ in range(7):
             games.restore(start)

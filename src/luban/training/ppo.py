@@ -161,8 +161,9 @@ class PPO(NetworkLearner):
             self._player = dict(state["actor"])
             self._lesson = self._worker.submit(lambda: fit_actor() | fit_critic())
             return {}
+        report = fit_actor()
         self._lesson = self._worker.submit(fit_critic)
-        return fit_actor()
+        return report
 
     def _steer(self, kl: float, entropy: float, pace: float) -> None:
         """Brake an actor that leaps, and boost the entropy bonus of one that settles on its first idea."""

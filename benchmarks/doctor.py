@@ -126,11 +126,18 @@ def score(name, options):
 def reproduces(name, finding):
     """Whether an error shows on a plain instance; None where there is no recipe for that."""
     env = load_target(name).make()
-    if finding.rule in ("obs-out-of-bounds", "obs-dtype") and finding.seed is not None:
+
+    def replay():
         observation = env.reset(seed=finding.seed)[0]
         for action in finding.actions:
             observation = env.step(np.asarray(action, env.action_space.dtype)[()])[0]
-        return not env.observation_space.contains(observation)
+        return observation
+
+    if finding.rule in ("obs-out-of-bounds", "obs-dtype") and finding.seed is not None:
+        return not env.observation_space.contains(replay())
+    if finding.rule == "reset-leak" and finding.seed is not None:
+        first = replay()
+        return any(not np.array_equal(first, replay()) for _ in range(5))
     if finding.rule == "copy-differs":
         env = load_target(name).make(reset_noise_scale=0.5)
         return not np.array_equal(copy.deepcopy(env).reset(seed=0)[0], env.reset(seed=0)[0])

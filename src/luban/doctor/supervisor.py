@@ -26,7 +26,7 @@ Progress = Callable[[str, float, int], None]  # what is being done, the share do
 MOST_DEATHS = 4
 MOST_OUTPUT = 20_000_000  # bytes kept on disk
 OFF_SCREEN = {
-    "SDL_VIDEODRIVER": "dummy",
+    "SDL_VIDEODRIVER": "offscreen",  # some envs draw nothing under "dummy"
     "SDL_AUDIODRIVER": "dummy",
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
     "MPLBACKEND": "Agg",

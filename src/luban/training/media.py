@@ -74,8 +74,9 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
 @contextmanager
 def _no_devices() -> Iterator[None]:
     """Envs that draw with pygame would look for a screen and a speaker even for `rgb_array`."""
-    unset = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - set(os.environ)
-    os.environ.update(dict.fromkeys(unset, "dummy"))
+    drivers = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
+    unset = {name: driver for name, driver in drivers.items() if name not in os.environ}
+    os.environ.update(unset)
     try:
         yield
     finally:

@@ -158,6 +158,8 @@ class AimLead(luban.Env):
 class AimFlash(AimLead):
     """AimLead with a target that blinks 5 m in a random direction, whether or not a bolt is in the air."""
 
+    train_options: ClassVar = AimLead.train_options | {"steps": "24M", "optimiser": "muon", "overlap": True}
+
     blink_chance: float = luban.setting(0.1, low=0.0, high=1.0)  # in each step
     blinks: int = luban.metric()
 

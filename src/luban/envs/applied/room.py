@@ -34,7 +34,7 @@ class Room(luban.Env):
     fps = 12
     # A policy that draws its actions cannot press into a wall for ever.
     train_options = {  # noqa: RUF012
-        "steps": "2M",
+        "steps": "5M",
         "gamma": 0.97,
         "learning_rate": 0.006,
         "entropy_floor": 0,

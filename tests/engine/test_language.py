@@ -232,9 +232,20 @@ def iterators(x, y, n):
     )
 
 
+def hidden_locals(x, y, n):
+    if x > 0:
+        i = 7.5
+    total = sum([i for i in range(n)])
+    for _ in range(2):
+        if y > 0:
+            total += len([row for row in [np.ones(2), np.ones(2)] if row[0]])
+        total += sum([row * j for row in range(3) for j in range(2)])
+    return total, i if x > 0 else 0.0
+
+
 CASES = [
     *(arithmetic, bits_and_bools, rounding, maths, numpy_scalars, small_vectors, reductions, scratch),
-    *(loops, generators, lists, constants, enums, calls, parts_of_arrays, iterators),
+    *(loops, generators, lists, constants, enums, calls, parts_of_arrays, iterators, hidden_locals),
 ]
 
 
@@ -263,6 +274,19 @@ def test_compiled_code_gives_what_python_gives(function):
         env.step(0)
         expected = [float(value) for value in function(x, y, n)]
         assert env.get("results")[: len(expected)].tolist() == pytest.approx(expected, rel=1e-14)
+
+
+def test_a_comprehension_does_not_assign_the_local_that_it_hides():
+    def unassigned(x, y, n):
+        if x > 0:
+            i = 1
+        total = sum([2 * i for i in range(3)])
+        return (total + i,)
+
+    env = luban.make(calling(unassigned))
+    env.reset(options={"x": -1.0})
+    with pytest.raises(UnboundLocalError):
+        env.step(0)
 
 
 class Maths(luban.Env):

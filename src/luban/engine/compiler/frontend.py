@@ -15,6 +15,7 @@ from luban.engine.compiler.closures import Nested, lift_closures, open_nested
 from luban.engine.compiler.editor import Editor
 from luban.engine.compiler.plans import Mistake
 from luban.engine.compiler.pruning import make_raises_static, prune_branches
+from luban.engine.compiler.unassigned import guard_unassigned
 from luban.engine.reach import Members, Namespace, Rule
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Reader(interpreter.Interpreter):
 
     def interpret(self, code: Any) -> Any:
         self._renamed: list[tuple[ir.Block, ir.Assign, ir.Var]] = []
+        self.saves: list[ir.Assign] = []
         function_ir = super().interpret(code)
         editor = Editor(function_ir)
         missing = editor.use_counts().keys() - {statement.target.name for statement in editor.assignments()}
@@ -45,6 +47,14 @@ class Reader(interpreter.Interpreter):
             if temporary.name in missing:
                 block.insert_after(ir.Assign(statement.target, temporary, statement.loc), statement)
         return function_ir
+
+    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:
+        """From Python 3.12, a comprehension sets aside the local that its own variable hides."""
+        super().op_LOAD_FAST_AND_CLEAR(inst, res)
+        self.saves.append(save := self.current_block.body[-1])
+        # Or Numba would drop this statement, and read the local itself further on.
+        self.assigner.dest_to_src.pop(save.target.name, None)
+        self.assigner.unused_dests.discard(save.target.name)
 
     def _remove_unused_temporaries(self) -> None:
         block = self.current_block
@@ -60,7 +70,8 @@ def read_function(rule: Rule, arguments: tuple[Any, ...], program: "Program") ->
     function = rule.function
     _refuse_bytecode(function.__code__)
     identity = bytecode.FunctionIdentity.from_function(function)
-    function_ir = Reader(identity).interpret(bytecode.ByteCode(identity))
+    reader = Reader(identity)
+    function_ir = reader.interpret(bytecode.ByteCode(identity))
     if isinstance(rule, Nested):
         open_nested(Editor(function_ir), rule)
     for rewrite in (_fold_namespaces, _lists_to_tuples, _prepare_iterators):
@@ -71,7 +82,7 @@ def read_function(rule: Rule, arguments: tuple[Any, ...], program: "Program") ->
     lift_closures(Editor(function_ir), rule)
     function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
     postproc.PostProcessor(function_ir).run()
-    _guard_unassigned(Editor(function_ir))
+    guard_unassigned(Editor(function_ir), reader.saves)
     function_ir = ssa.reconstruct_ssa(function_ir)
     function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
     return function_ir
@@ -183,20 +194,3 @@ def _refuse_text_and_dicts(editor: Editor) -> None:
             raise Mistake(TEXT, statement.loc)
         if getattr(statement.value, "op", None) in ("build_map", "build_set"):
             raise Mistake(DICTS, statement.loc)
-
-
-def _guard_unassigned(editor: Editor) -> None:
-    """Numba reads a variable that was never assigned as zero, or as a null pointer; Python raises."""
-    blocks = editor.function_ir.blocks
-    entry = blocks[min(blocks)]
-    for name in sorted(name for name in editor.live_names()[min(blocks)] if not name.startswith("$")):
-        flag = entry.scope.redefine(f"{name}_is_assigned", entry.loc)
-        for block in editor.blocks:
-            for statement in list(block.body):
-                is_assigned = isinstance(statement, ir.Assign) and statement.target.name == name
-                if [variable.name for variable in statement.list_vars()].count(name) > is_assigned:
-                    editor.call(block, statement, library.require_assigned, flag)
-                if is_assigned:
-                    marked = ir.Assign(ir.Const(True, statement.loc), flag, statement.loc)
-                    block.insert_after(marked, statement)
-        entry.prepend(ir.Assign(ir.Const(False, entry.loc), flag, entry.loc))

@@ -25,6 +25,7 @@ def test_the_examples_run(name, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "page.py").write_text(code_in(PAGES[name]), encoding="utf-8")
     variables = {**os.environ, "SDL_VIDEODRIVER": "dummy"}
+    variables.pop("CI", None)  # as on a reader's machine, where a missing recording is written
     result = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=variables, capture_output=True, text=True
     )

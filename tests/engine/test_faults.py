@@ -172,7 +172,9 @@ class Stuck(luban.Env):
     score: float = luban.reward()
     def step(self, action):
         while action == 1:
-            self.x = self.rng.random()
+            for limit in (0.5, 0.9):
+                while self.rng.random() > limit:
+                    self.x = self.rng.random()
 envs = luban.make_vec(Stuck, {copies}, threads={threads})
 envs.reset()
 actions = np.zeros({copies}, int)

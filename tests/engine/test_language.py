@@ -146,6 +146,35 @@ def loops(x, y, n):
     return total, n, sum([i * x for i in reversed(range(3))])
 
 
+def nested_loops(x, y, n):
+    total = steps = 0
+    for dx, dy in STEPS:
+        for sign in (1, -1):
+            if sign * dx == n - 2:
+                continue
+            while steps < 3 * n + sign * dy:
+                steps += 1
+            total = 3 * total + steps * sign
+        if total > 50 * n:
+            break
+    else:
+        total = -total
+    return total, steps
+
+
+def tuple_items(x, y, n):
+    rows = np.array([x, y]), np.array([y, n * 1.0]), np.zeros(2)
+    rows[n % 3][1] += 1
+    return (
+        *STEPS[-1 - n % 4],
+        (x, y, n)[n % 3],
+        ((x, True), (y, False))[n % 2][1],
+        (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)[-n],
+        rows[n % 3][0],
+        rows[0][1] + rows[1][1] + rows[2][1],
+    )
+
+
 def generators(x, y, n):
     return (
         sum(i * x for i in range(n) if i % 2),
@@ -246,6 +275,7 @@ def hidden_locals(x, y, n):
 CASES = [
     *(arithmetic, bits_and_bools, rounding, maths, numpy_scalars, small_vectors, reductions, scratch),
     *(loops, generators, lists, constants, enums, calls, parts_of_arrays, iterators, hidden_locals),
+    *(nested_loops, tuple_items),
 ]
 
 

@@ -1,22 +1,21 @@
 """Emits one typed rule as LLVM IR."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as llvm
-from numba.core import analysis, cgutils, ir, types
-from numba.core.callconv import RETCODE_EXC, RETCODE_USEREXC
+from numba.core import ir, types
+from numba.core.callconv import RETCODE_USEREXC
 from numba.core.lowering import Lower
 from numba.core.typing import fold_arguments
 
-from luban.engine.compiler.plans import BIT, WORD, Code, Value
+from luban.engine.compiler.loops import Loops
+from luban.engine.compiler.plans import Code, Value
 from luban.engine.compiler.typer import Planned
 from luban.engine.compiler.types import Bound
 
 if TYPE_CHECKING:
     from luban.engine.compiler.program import Program, Typed
 
-ITERATIONS_BETWEEN_POLLS = 4096
 OPERANDS = {
     **dict.fromkeys(("binop", "inplace_binop"), ("lhs", "rhs")),
     **dict.fromkeys(("unary", "getiter"), ("value",)),
@@ -55,32 +54,15 @@ class RuleLower(Lower):
         if self.typed.rule.index is not None:
             self.builder.find_site = lambda: self.program.site(self.typed.rule, self.loc.line)
 
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.loops = Loops(self)
+        self._labels = {id(block): label for label, block in self.blocks.items()}
+
     def lower_block(self, block: ir.Block) -> None:
-        if any(block is self.blocks[label] for label in self.while_loops):
-            self._poll(block.loc)
+        self.loops.begin_block(self._labels[id(block)], block.loc)
         super().lower_block(block)
-
-    @cached_property
-    def while_loops(self) -> list[int]:
-        loops = analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops()
-        return [header for header in loops if not any(self.blocks[header].find_exprs("iternext"))]
-
-    def _poll(self, loc: ir.Loc) -> None:
-        """Let Ctrl-C end a loop that never does."""
-        builder, self.loc = self.builder, loc
-        counter = cgutils.alloca_once(builder, WORD, zfill=False)
-        with builder.goto_entry_block():
-            builder.store(WORD(0), counter)
-        count = builder.add(builder.load(counter), WORD(1))
-        builder.store(count, counter)
-        with cgutils.if_unlikely(
-            builder, builder.icmp_unsigned("==", builder.urem(count, WORD(ITERATIONS_BETWEEN_POLLS)), WORD(0))
-        ):
-            poll = cgutils.get_or_insert_function(
-                builder.module, llvm.FunctionType(BIT, []), "is_interrupted"
-            )
-            with builder.if_then(builder.call(poll, [])):
-                builder.ret(RETCODE_EXC)
+        self.loops.end_block(self._labels[id(block)])
 
     def _value(self, variable: ir.Var) -> Value:
         return Value(self.typeof(variable.name), self.loadvar(variable.name))

@@ -192,7 +192,7 @@ class Program:
                 error.loc = lower.loc  # type: ignore[union-attr]
                 raise _placed(error, typed.rule) from error
             typed.function = lower.function
-            typed.has_while_loop = bool(lower.while_loops) or any(
+            typed.has_while_loop = lower.loops.has_while or any(
                 callee.has_while_loop for callee in typed.callees
             )
             self.emitted.append(typed)

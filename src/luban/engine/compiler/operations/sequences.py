@@ -9,7 +9,7 @@ from numba.core import types
 
 from luban.engine.compiler import library
 from luban.engine.compiler.operations.arrays import indices_in
-from luban.engine.compiler.plans import BIT, Code, Mistake, Plan, Value, constant, handles
+from luban.engine.compiler.plans import BIT, WORD, Code, Mistake, Plan, Value, constant, handles
 from luban.engine.compiler.types import (
     Bound,
     References,
@@ -21,6 +21,8 @@ from luban.engine.compiler.types import (
     plain,
     widest,
 )
+
+MOST_ITEMS_TO_SELECT = 9
 
 
 def _uniform(kind: Any) -> Any:
@@ -96,10 +98,18 @@ def _get(items: Any, index: Any) -> Any:
         )
     if known is not None and -len(items) <= known < len(items):
         return Plan(items[known], lambda code, value, _: code.kept(code.items(value)[known]))
-    return Plan(
-        _uniform(items).dtype,
-        lambda code, a, i: code.native(operator.getitem, _as_uniform(code, a), _checked(code, a, i)).llvm,
-    )
+    return Plan(_uniform(items).dtype, _pick)
+
+
+def _pick(code: Code, items: Value, index: Value) -> Any:
+    """A short tuple's item is chosen without a branch, which would often be mispredicted."""
+    uniform, position = _as_uniform(code, items), _checked(code, items, index)
+    if len(items.type) > MOST_ITEMS_TO_SELECT:
+        return code.native(operator.getitem, uniform, position).llvm
+    chosen, *others = (item.llvm for item in code.items(uniform))
+    for at, item in enumerate(others, start=1):
+        chosen = code.builder.select(code.builder.icmp_signed("==", position.llvm, WORD(at)), item, chosen)
+    return code.kept(Value(uniform.type.dtype, chosen))
 
 
 @handles(operator.setitem)

@@ -26,6 +26,7 @@ TWINS = Path(__file__).resolve().parents[1] / "examples" / "twins"
 CARTPOLE = "luban/CartPole-v0"
 EXAMPLES = {name.title(): f"{TWINS / name}.py" for name in ("battery", "chase", "four")}
 TARGETS = {name: f"luban/{name}-v0" for name in SHIPPED} | EXAMPLES
+SIZES = (1, 64, 4096, 65536)
 COMMAND_LINES = [
     "--help",
     "list",
@@ -52,6 +53,16 @@ def prepared(envs, count=31):
 def batch(target, size, **options):
     envs = luban.make_vec(target, size, **options)
     return stepping(envs.step, prepared(envs, 31 if size < 10**5 else 7))
+
+
+def sizes_for(target):
+    return SIZES if luban.make(target).batch.storage.width <= 512 else SIZES[:-1]
+
+
+def rates(calls, columns):
+    """A cell for each column. Both are keyed by the number of copies and the interface."""
+    times = seconds_per_call(calls, 5, 0.03)
+    return [millions(key[0] / times[key]) if key in times else "" for key in columns]
 
 
 def twins(size=1024):
@@ -110,13 +121,16 @@ def interfaces():
 
     def rows():
         for name, target in TARGETS.items():
-            fits = luban.make(target).batch.storage.width <= 512
             calls = {(1, "single"): single(target)}
-            calls |= {(size, "next"): batch(target, size) for size in (1, 64, 4096, 65536)[: 3 + fits]}
+            calls |= {(size, "next"): batch(target, size) for size in sizes_for(target)}
             calls |= {(4096, "same"): batch(target, 4096, autoreset_mode="SameStep")}
             calls |= {(4096, "off"): without_autoreset(target, 4096)}
-            cells = [millions(size / time) for (size, _), time in seconds_per_call(calls, 5, 0.03).items()]
-            yield name, *cells[:4], cells[4] if fits else "", *cells[-2:]
+            yield (
+                name,
+                *rates(
+                    calls, [(1, "single"), *((size, "next") for size in SIZES), (4096, "same"), (4096, "off")]
+                ),
+            )
 
     print_table(
         ["Env", "Single", "1", "64", "4,096", "65,536", "4,096 same-step", "4,096 no autoreset"], rows()
@@ -156,13 +170,19 @@ def adapters():
 
     def rows():
         for name, target in TARGETS.items():
-            calls = {(size, make): make(target, size) for make in (sb3, tianshou) for size in (1, 64, 4096)}
+            sizes = sizes_for(target)
+            calls = {(size, make): make(target, size) for make in (sb3, tianshou) for size in sizes}
             if load_target(target).creator.seats != 1:
                 calls[1, pettingzoo] = pettingzoo(target, luban.make_games(target).in_turns)
-            cells = [millions(size / time) for (size, _), time in seconds_per_call(calls, 5, 0.03).items()]
-            yield name, *[*cells, ""][:7]
+            yield (
+                name,
+                *rates(
+                    calls, [*((size, make) for make in (sb3, tianshou) for size in SIZES), (1, pettingzoo)]
+                ),
+            )
 
-    print_table(["Env", "SB3, 1", "64", "4,096", "Tianshou, 1", "64", "4,096", "PettingZoo"], rows())
+    larger = [f"{size:,}" for size in SIZES[1:]]
+    print_table(["Env", "SB3, 1", *larger, "Tianshou, 1", *larger, "PettingZoo"], rows())
 
 
 def threads():

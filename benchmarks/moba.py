@@ -111,18 +111,10 @@ def policy(count=500):
     """The shipped policy, from each seat in half of the games."""
 
     def row(bot):
-        champion, games = luban.load(Duel.trained["champion"]), luban.make_games(DUEL, count)
-        champion.rng, own = np.random.default_rng(0), (np.arange(count), np.arange(count) % 2)
-        (observations, info), lengths, ended = games.reset(seed=1), 0, np.zeros(count, bool)
-        while not ended.all():
-            lengths += ~ended
-            actions, live = games.suggest(bot), tuple(index[~ended] for index in own)
-            actions[live] = champion(observations[live], info["action_mask"][live])
-            observations, _, terminated, truncated, info = games.step(actions)
-            ended = terminated | truncated
-        shares = [f"{np.mean(info['outcome'][own] == outcome):.1%}" for outcome in (1, 0, -1)]
-        fights = f"{info['kills'][own].mean():.1f} to {info['deaths'][own].mean():.1f}"
-        return bot, count, *shares, f"{lengths.mean() / 600:.1f}", fights
+        result = luban.evaluate(Duel.trained["champion"], count, opponent=bot, target=DUEL)
+        shares = [f"{share:.1%}" for share in (result.win_rate, result.draw_rate, result.loss_rate)]
+        fights = "{kills:.1f} to {deaths:.1f}".format(**result.metrics)
+        return bot, count, *shares, f"{result.length_mean / 600:.1f}", fights
 
     headings = ["`champion` against", "Games", "Wins", "Draws", "Losses", "Minutes", "Kills to deaths"]
     table(headings, map(row, ("easy", "medium", "hard")))

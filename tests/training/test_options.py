@@ -136,6 +136,12 @@ def test_an_endless_episode_is_cut_and_counted(train):
     assert (result.return_mean, result.cut_episodes) == (30, 5)
 
 
+def test_an_endless_episode_is_cut_for_a_policy_file_too(train, tmp_path):
+    run = train("tiny:Endless", steps=1, episode_limit=30)
+    (file := tmp_path / "alone.safetensors").write_bytes((run.folder / "best.safetensors").read_bytes())
+    assert luban.evaluate(file, 1, target="tiny:Endless").length_mean == 10_000
+
+
 def test_intervals_match_scipy():
     values = np.array([1.0, 2, 4, 8])
     assert mean_interval(values) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())

@@ -174,6 +174,15 @@ def test_an_env_that_changed_shape_is_refused(train):
         luban.evaluate(train("tiny:Match", steps=1), settings={"size": 4})
 
 
+def test_a_policy_file_scores_as_its_run_does_once_the_env_is_named(dial_run, tmp_path):
+    file = shutil.copy(Path(dial_run) / "best.safetensors", tmp_path / "shared.safetensors")
+    assert luban.evaluate(file, 1, target="tiny:Dial") == luban.evaluate(dial_run, 1)
+    with pytest.raises(luban.InputError, match="Name it with --target"):
+        luban.evaluate(file)
+    with pytest.raises(luban.InputError, match="the env now has"):
+        luban.evaluate(file, target="tiny:Match")
+
+
 def test_no_code_in_a_run_folder_is_run(copy, monkeypatch):
     (copy / "stray.py").write_text("raise SystemExit('it ran')")
     monkeypatch.chdir(copy)

@@ -127,7 +127,7 @@ def evaluate(
     Parameters
     ----------
     run
-        A run folder.
+        A run folder, or a policy file together with --target.
     episodes
         How many to play.
     opponent

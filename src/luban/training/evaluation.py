@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
 from luban.training.arena import Arena
+from luban.training.defaults import DEFAULT_EPISODE_LIMIT
 from luban.training.games import Rival
 from luban.training.options import checked
 from luban.training.policy import Policy
@@ -16,7 +18,10 @@ from luban.training.scores import Evaluation, play
 from luban.training.seeds import Use, env_seed, generator, seeded_globals
 from luban.training.states import Discretiser
 from luban.training.storage import reading
-from luban.training.worlds import World, is_game
+from luban.training.worlds import World, declared_limit, is_game
+
+Settings = Mapping[str, Any] | None
+Opened = tuple[Target, Policy, dict[str, Any]]  # with the options of its training
 
 
 def evaluate(
@@ -24,7 +29,7 @@ def evaluate(
     episodes: int = 100,
     *,
     opponent: runs.RunPath | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings = None,
     seed: int = 0,
     which: str = "best",
     stochastic: bool | None = None,
@@ -35,21 +40,20 @@ def evaluate(
     """Play `episodes` with a run's policy, in its env with `settings` changed, or in `target`.
 
     In a game it takes each seat in turn against `opponent`, a bot's name or another run. By default that
-    is the last bot that it was trained against.
+    is the last bot that it was trained against. A policy file from outside a run needs a `target`.
     """
     given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
     episodes, seed = given["eval_episodes"], given["seed"]
-    opened = runs.open_target(run, settings, target)
-    policy = Policy.read(runs.policy_file(run, which))
-    if source := policy.blueprint.discretiser:
-        policy.discretise = discretise or runs.find_discretiser(source, runs.folder_of(run), opened)
+    is_alone = Path(run).suffix == ".safetensors" and not runs.is_run(Path(run).parent)
+    opened, policy, options = (
+        _open_file(Path(run), settings, target, discretise)
+        if is_alone
+        else _open_run(run, which, settings, target, discretise)
+    )
     policy.rng = generator(seed, Use.EVALUATION, 1)
     policy.stochastic = policy.stochastic if stochastic is None else stochastic
-    with reading(runs.folder_of(run) / runs.RECORD):
-        options = checked(runs.read_record(run)["options"])
-        copies = min(
-            episodes, 1024 if opened.luban_class and options["num_envs"] > 16 else options["num_envs"]
-        )
+    trained_with = options.get("num_envs", 1024 if opened.luban_class else 16)
+    copies = min(episodes, 1024 if opened.luban_class and trained_with > 16 else trained_with)
     first_seed = env_seed(seed, Use.EVALUATION, 1)
     with (
         seeded_globals(seed),
@@ -66,8 +70,34 @@ def evaluate(
             raise InputError(f"{opened.name} has one player, so it takes no opponent")
         else:
             arena = world.solo(copies, first_seed)
+        if arena.limit is None and not declared_limit(opened, arena.env):
+            arena.limit = DEFAULT_EPISODE_LIMIT
         policy.interface.require_same(arena.interface, f"the run {Path(run)}")
         return Evaluation.of(play(policy, arena, episodes), _name(opponent) if opponent else None)
+
+
+def _open_run(
+    run: runs.RunPath, which: str, settings: Settings, target: Any, discretise: Discretiser | None
+) -> Opened:
+    opened = runs.open_target(run, settings, target)
+    policy = Policy.read(runs.policy_file(run, which))
+    if source := policy.blueprint.discretiser:
+        policy.discretise = discretise or runs.find_discretiser(source, runs.folder_of(run), opened)
+    with reading(runs.folder_of(run) / runs.RECORD):
+        return opened, policy, checked(runs.read_record(run)["options"])
+
+
+def _open_file(path: Path, settings: Settings, target: Any, discretise: Discretiser | None) -> Opened:
+    """Nothing that the file names is imported."""
+    policy = Policy.read(path.expanduser())
+    if target is None:
+        raise InputError(f"{path} lies outside a run, so its env is unknown. Name it with --target")
+    opened = load_target(target, settings)
+    if source := policy.blueprint.discretiser:
+        if not discretise and source != "env":
+            raise InputError(f"{path} is a table over the function {source}. Pass that as `discretise`")
+        policy.discretise = discretise or runs.find_discretiser(source, path.parent, opened)
+    return opened, policy, {"bots": getattr(opened.creator, "default_opponent", None) or "random"}
 
 
 def _name(opponent: runs.RunPath) -> str:

@@ -176,15 +176,7 @@ def test_the_manual_documents_every_index_as_declared():
 def test_the_shipped_policy_is_small_and_beats_hard():
     file = luban.make_games(DUEL).rules.trained["champion"]
     assert file.stat().st_size < 3_000_000
-    games, champion = luban.make_games(DUEL, 20), luban.load(file)
-    champion.rng, own = np.random.default_rng(0), (np.arange(20), np.arange(20) % 2)
-    (observations, info), ended = games.reset(seed=0), [False]
-    while not all(ended):
-        actions = games.suggest("hard")
-        actions[own] = champion(observations[own], info["action_mask"][own])
-        observations, _, terminated, truncated, info = games.step(actions)
-        ended = terminated | truncated
-    assert np.mean(info["outcome"][own] == 1) >= 0.8
+    assert luban.evaluate(file, 40, opponent="hard", target=DUEL).win_rate >= 0.8
 
 
 def test_training_starts_with_the_recommended_options_and_never_meets_hard(tmp_path):

@@ -171,10 +171,8 @@ class Stuck(luban.Env):
     padding: luban.Array[float] = luban.array(64)
     score: float = luban.reward()
     def step(self, action):
-        while action == 1:
-            for limit in (0.5, 0.9):
-                while self.rng.random() > limit:
-                    self.x = self.rng.random()
+        {loop}:
+            self.x = self.rng.random()
 envs = luban.make_vec(Stuck, {copies}, threads={threads})
 envs.reset()
 actions = np.zeros({copies}, int)
@@ -190,10 +188,17 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize(("copies", "threads"), [(1, 1), (100_000, 1), (100_000, 2)])
-def test_ctrl_c_ends_an_endless_loop(copies, threads):
+ENDLESS = "while action == 1"
+SHORT_IN_LONG = "for _ in range(action * 10**15):\n          while self.rng.random() > 0.5"
+
+
+@pytest.mark.parametrize(
+    ("copies", "threads", "loop"),
+    [(1, 1, ENDLESS), (100_000, 1, ENDLESS), (100_000, 2, ENDLESS), (1, 1, SHORT_IN_LONG)],
+)
+def test_ctrl_c_ends_an_endless_loop(copies, threads, loop):
     script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + STUCK
-    command = [sys.executable, "-c", script.format(copies=copies, threads=threads)]
+    command = [sys.executable, "-c", script.format(copies=copies, threads=threads, loop=loop)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         try:
             assert child.stdout.readline() == "ready\n"

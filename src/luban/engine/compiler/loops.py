@@ -18,26 +18,23 @@ MOST_ITEMS_TO_UNROLL = 8
 class Loops:
     def __init__(self, lower: "RuleLower") -> None:
         self._lower = lower
-        self._counters: dict[Any, Any] = {}  # of each `while` loop's iterations
+        self._while_headers: set[int] = set()
         self._unrolled: dict[Any, llvm.MDValue] = {}
         for loop in analysis.compute_cfg_from_blocks(lower.blocks).loops().values():
             advance = next(lower.blocks[loop.header].find_exprs("iternext"), None)
             if advance is None:
-                self._counters[loop] = cgutils.alloca_once(lower.builder, WORD)
+                self._while_headers.add(loop.header)
             elif _is_over_short_tuple(lower.typeof(advance.value.name)):
                 self._unrolled[loop] = _unroll_hint(lower.module)
 
     @property
     def has_while(self) -> bool:
-        return bool(self._counters)
+        return bool(self._while_headers)
 
     def begin_block(self, label: int, loc: ir.Loc) -> None:
-        for loop, counter in self._counters.items():
-            if label in loop.entries:  # counted afresh, so that LLVM drops the poll of a loop that is short
-                self._lower.builder.store(WORD(0), counter)
-            if label == loop.header:
-                self._lower.loc = loc
-                self._poll(counter)
+        if label in self._while_headers:
+            self._lower.loc = loc
+            self._poll()
 
     def end_block(self, label: int) -> None:
         following = self._lower.blocks[label].terminator.get_targets()
@@ -45,8 +42,12 @@ class Loops:
             if label in loop.body and loop.header in following:
                 self._lower.builder.block.terminator.set_metadata("llvm.loop", hint)
 
-    def _poll(self, counter: Any) -> None:
+    def _poll(self) -> None:
+        """The count runs over the whole call, or a short loop inside a long one would never poll."""
         builder = self._lower.builder
+        counter = cgutils.alloca_once(builder, WORD, zfill=False)
+        with builder.goto_entry_block():
+            builder.store(WORD(0), counter)
         count = builder.add(builder.load(counter), WORD(1))
         builder.store(count, counter)
         is_due = builder.icmp_unsigned("==", builder.urem(count, WORD(ITERATIONS_BETWEEN_POLLS)), WORD(0))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from timing import print_table
 
 import luban
 
@@ -22,12 +23,6 @@ FAULTY = {
     "Room": [{"walls": "PENALISE"}],
 }
 EPISODES = 8192
-
-
-def table(headings, rows):
-    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def play(name, player, episodes=EPISODES, **settings):
@@ -67,7 +62,7 @@ def speed(names):
     }
     rates["CartPole-v1, SyncVectorEnv"] = reference
     rows = ((name, f"{rate / 1e6:.2f}M", f"{rate / reference:.0f}") for name, rate in rates.items())
-    table(["Env", "Steps a CPU second, 4,096 copies", "Times the last row"], rows)
+    print_table(["Env", "Steps a CPU second, 4,096 copies", "Times the last row"], rows)
 
 
 def training(names, recommended):
@@ -90,7 +85,9 @@ def training(names, recommended):
         )
 
     trained = "Trained" if recommended else "Trained without its options"
-    table(["Env", "Random", "Baseline", trained, "Lead (95%)", "Steps", "CPU s", "Wall s"], map(row, names))
+    print_table(
+        ["Env", "Random", "Baseline", trained, "Lead (95%)", "Steps", "CPU s", "Wall s"], map(row, names)
+    )
 
 
 def doctor(names):
@@ -100,7 +97,7 @@ def doctor(names):
         return name, design or "default", ", ".join(sorted(rules)) or "none"
 
     rows = (row(name, settings) for name in names for settings in [{}, *FAULTY.get(name, [])])
-    table(["Env", "Design", "Errors and warnings"], rows)
+    print_table(["Env", "Design", "Errors and warnings"], rows)
 
 
 if __name__ == "__main__":

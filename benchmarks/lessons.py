@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from applied import play, table
+from applied import play
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
+from timing import print_table
 
 import luban
 from luban.envs.applied.grid import value_iteration
@@ -233,7 +234,7 @@ def teach(name, seeds, scale, out):
     rows += [
         [label, *("" if np.isnan(v) else f"{v:.2f}" for v in values)] for label, values in references.items()
     ]
-    table(["Design", *lesson.measures], rows)
+    print_table(["Design", *lesson.measures], rows)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from timing import print_table
 
 import luban
 from luban.envs.moba.duel import Duel
@@ -23,12 +24,6 @@ MATCHES = [
     ("hard", "medium"),
     *[("hard", weak) for weak in ("easy", "random", "idle", "pusher")],
 ]
-
-
-def table(headings, rows):
-    print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def speed():
@@ -59,7 +54,7 @@ def speed():
             f"{games.batch.plan.record.dtype.itemsize:,}",
         )
 
-    table(
+    print_table(
         ["Games", "Live units", "Agent-steps/s, one core", "Bytes a game"], map(row, (1, 16, 64, 256, 1024))
     )
 
@@ -104,7 +99,7 @@ def bots():
         "Kills",
         "Blue's last hits",
     ]
-    table(headings, (row(*match) for match in MATCHES + mirrors))
+    print_table(headings, (row(*match) for match in MATCHES + mirrors))
 
 
 def policy(count=500):
@@ -117,7 +112,7 @@ def policy(count=500):
         return bot, count, *shares, f"{result.length_mean / 600:.1f}", fights
 
     headings = ["`champion` against", "Games", "Wins", "Draws", "Losses", "Minutes", "Kills to deaths"]
-    table(headings, map(row, ("easy", "medium", "hard")))
+    print_table(headings, map(row, ("easy", "medium", "hard")))
 
 
 def bot_return(target, bot, count=4096):
@@ -147,7 +142,7 @@ def learning(rungs):
         return cells
 
     headings = ["Rung", "Random", "Expert", "Gap closed", "Time", "Without its options", "Time"]
-    table(headings, map(row, rungs))
+    print_table(headings, map(row, rungs))
 
 
 if __name__ == "__main__":

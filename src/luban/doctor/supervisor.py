@@ -20,14 +20,14 @@ from luban.doctor.job import COMPILE_SECONDS, PROBES, Death, Job
 from luban.doctor.journal import Journal
 from luban.doctor.report import Report
 from luban.errors import InputError
+from luban.render.window import NO_DEVICES
 
 Progress = Callable[[str, float, int], None]  # what is being done, the share done, the steps so far
 
 MOST_DEATHS = 4
 MOST_OUTPUT = 20_000_000  # bytes kept on disk
 OFF_SCREEN = {
-    "SDL_VIDEODRIVER": "offscreen",  # some envs draw nothing under "dummy"
-    "SDL_AUDIODRIVER": "dummy",
+    **NO_DEVICES,
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
     "MPLBACKEND": "Agg",
     "QT_QPA_PLATFORM": "offscreen",

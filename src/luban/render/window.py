@@ -8,6 +8,8 @@ import numpy as np
 
 from luban.errors import LubanError
 
+# For envs that draw with pygame themselves. Some draw nothing under the "dummy" video driver.
+NO_DEVICES = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
 BUTTONS = {1: "left click", 2: "middle click", 3: "right click"}
 
 

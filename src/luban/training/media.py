@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from luban.render.window import NO_DEVICES
 from luban.training.plan import Plan
 from luban.training.policy import MASK_KEY, Policy
 from luban.training.scores import Evaluation
@@ -74,8 +75,7 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
 @contextmanager
 def _no_devices() -> Iterator[None]:
     """Envs that draw with pygame would look for a screen and a speaker even for `rgb_array`."""
-    drivers = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
-    unset = {name: driver for name, driver in drivers.items() if name not in os.environ}
+    unset = {name: driver for name, driver in NO_DEVICES.items() if name not in os.environ}
     os.environ.update(unset)
     try:
         yield

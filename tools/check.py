@@ -33,7 +33,8 @@ def install(*requirements: str) -> None:
 
 
 if __name__ == "__main__":
-    venv.create(ROOT / ".venv", with_pip=True)
+    # As `python -m venv` does it, which may have made this folder already.
+    venv.create(ROOT / ".venv", symlinks=os.name != "nt", with_pip=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start many processes
     run("pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", "torch==2.13.0", "uv")
     install("--editable", ".[test,sb3,tianshou,onnx]", "gymnasium>1.2.2")

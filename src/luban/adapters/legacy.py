@@ -170,6 +170,8 @@ class LegacyEnv(gym.Env):
         if "video.frames_per_second" in metadata:
             self.metadata["render_fps"] = metadata["video.frames_per_second"]
         self.render_mode = render_mode
+        if hasattr(env, "action_masks"):
+            self.action_masks = env.action_masks
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         super().reset(seed=seed)

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from luban.errors import InputError
+from luban.spaces.bounds import finite_bounds
 
 Key = tuple[Any, ...]
 
@@ -67,8 +68,7 @@ class Controls:
         if isinstance(given_names, list | tuple) and len(given_names) == self.size > 1:
             self.names = [f"{name} ({given})" for name, given in zip(self.names, given_names, strict=True)]
         self.declared = np.array([low, high], float)
-        self.low = np.where(np.abs(self.declared[0]) < 1e30, low, np.minimum(self.declared[1], 1.0) - 2)
-        self.high = np.where(np.abs(self.declared[1]) < 1e30, high, np.maximum(self.low, -1.0) + 2)
+        self.low, self.high = finite_bounds(*self.declared)
         self.whole, self.boxed = np.array(whole, bool), np.array(boxed, bool)
         self.zero = np.clip(0.0, self.low, self.high)
         self._span = self.high - self.low + self.whole

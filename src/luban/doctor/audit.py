@@ -10,6 +10,7 @@ from gymnasium import spaces
 from luban.adapters.legacy import has_info, split_done
 from luban.doctor.observations import Complain
 from luban.doctor.source import INFO, REWARD, TERMINATED, TRUNCATED
+from luban.spaces.masks import MaskMethod, masks_given
 
 OWNERS = {
     "episode": "Monitor and RecordEpisodeStatistics",
@@ -140,23 +141,11 @@ def _kind(value: Any) -> str:
 
 
 def read_mask(
-    env: Any, observation: Any, info: Any, heads: list[int], complain: Complain
+    method: MaskMethod | None, observation: Any, info: Any, heads: list[int], complain: Complain
 ) -> np.ndarray | None:
     """The legal choices of all heads, end to end, from wherever the env gives them."""
-    given = {}
-    if "action_mask" in info:
-        given["info['action_mask']"] = info["action_mask"]
-    if isinstance(observation, dict) and "action_mask" in observation:
-        given["obs['action_mask']"] = observation["action_mask"]
-    if env is not None:
-        given["action_masks()"] = env.action_masks()
-    agreed = None
-    for name, value in given.items():
-        mask = (
-            np.concatenate([np.ravel(part) for part in value])
-            if isinstance(value, tuple | list)
-            else np.ravel(value)
-        )
+    given, agreed = dict(masks_given(observation, info, method)), None
+    for name, mask in given.items():
         if mask.size != sum(heads):
             complain("action-mask", name, f"{name} has {mask.size} flags for {sum(heads)} choices")
         elif mask.dtype != bool and ((mask != 0) & (mask != 1)).any():

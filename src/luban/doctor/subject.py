@@ -51,7 +51,9 @@ class Subject:
     def _adopt(self, env: Any) -> None:
         layers = state.layers(env)
         self.env, self.inner = env, layers[0]
-        self._masker = next((layer for layer in layers[::-1] if hasattr(layer, "action_masks")), None)
+        self._masker = next(
+            (layer.action_masks for layer in layers[::-1] if hasattr(layer, "action_masks")), None
+        )
 
     def __enter__(self) -> "Subject":
         return self

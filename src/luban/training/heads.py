@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luban.model.actions import Head
+from luban.spaces.bounds import finite_bounds
 from luban.training.blueprint import Interface
 from luban.training.spaces import Arrays, Leaf
 
@@ -61,10 +62,8 @@ def draw_noise(interface: Interface, rng: np.random.Generator, rows: int) -> Act
 
 
 def control_range(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
-    """The middle and half-width that map [-1, 1] onto a Box. An open side lies two units from the other."""
-    low, high = (np.where(np.abs(bound) < 1e30, bound, np.nan) for bound in leaf.bounds())
-    low = np.where(np.isnan(low), np.where(np.isnan(high), -1, high - 2), low)
-    high = np.where(np.isnan(high), low + 2, high)
+    """The middle and half-width that map [-1, 1] onto a Box."""
+    low, high = finite_bounds(*leaf.bounds())
     return ((low + high) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from luban.errors import InputError
+from luban.spaces.masks import MASK_KEY
 from luban.training.blueprint import Blueprint
 from luban.training.heads import Action, Decoder, choose, draw_noise, legal_scores
 from luban.training.networks import NUMPY, Backend, Weights, forward
@@ -13,7 +14,6 @@ from luban.training.spaces import Arrays, join, split
 from luban.training.states import Discretiser, discretised, state_numbers
 from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
 
-MASK_KEY = "action_mask"
 LOG_STD_RANGE = (-5.0, 1.0)
 
 

@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from luban.adapters.targets import Target
+from luban.spaces.masks import MASK_KEY, mask_method, mask_of
 from luban.training.arena import Arena
 from luban.training.games import GameArena, Rival
-from luban.training.policy import MASK_KEY
 
 SOLO_SETTINGS = ("opponent", "seat")  # they make a game a single-agent env
 
@@ -30,8 +29,7 @@ class Essentials(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        has_method = env.has_wrapper_attr("action_masks")
-        self.ask_for_mask = env.get_wrapper_attr("action_masks") if has_method else lambda: None
+        self._method = mask_method(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options or None)
@@ -45,13 +43,8 @@ class Essentials(gym.Wrapper):
         return obs, reward, terminated, truncated, kept
 
     def _kept(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
-        mask = info.get(MASK_KEY, obs.get(MASK_KEY) if isinstance(obs, dict) else None)
-        if mask is None and (mask := self.ask_for_mask()) is None:
-            return {}
-        flags = (
-            mask.ravel() if isinstance(mask, np.ndarray) else np.hstack(mask)
-        )  # it may have a row for each head
-        return {MASK_KEY: flags.astype(bool)}
+        mask = mask_of(obs, info, self._method)
+        return {} if mask is None else {MASK_KEY: mask}
 
 
 class World(ExitStack):

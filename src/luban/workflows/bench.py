@@ -10,9 +10,11 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError
+from luban.spaces.masks import MaskKeeper
 
 SIZES, SIZES_ONE_BY_ONE = (1, 64, 4096, 65536), (1, 64)
 MOST_DEFAULT_BYTES = 1 << 30
@@ -43,7 +45,8 @@ def bench(
     started = perf_counter()
     with closing(found.make()) as env:
         built = perf_counter() - started
-        single = _rate(*_single_steps(env, found, rng), seconds)
+        masked = _has_masks(env, found)
+        single = _rate(*_single_steps(env, found, masked, rng), seconds)
         compiled = bool(found.luban_class and env.unwrapped.compiled)
         if not copies and compiled:
             record_bytes = env.unwrapped.batch.storage.width * 8
@@ -51,30 +54,57 @@ def bench(
     batched = {}
     for size in copies or SIZES_ONE_BY_ONE:
         with closing(found.make_vec(size)) as envs:
-            envs.reset(seed=0)
-            tools: Any = envs.unwrapped
-            choose = partial(tools.legal_actions, rng) if found.luban_class else envs.action_space.sample
-            batched[size] = size * _rate(_prepared(choose, found, size), envs.step, seconds)
+            batched[size] = size * _rate(_batch_actions(envs, found, masked, rng), envs.step, seconds)
     return Speed(found.name, compiled, built, single, batched)
 
 
+def _has_masks(env: Any, found: Target) -> bool:
+    if found.luban_class:
+        return hasattr(found.luban_class, "legal")
+    keeper = MaskKeeper(env)
+    keeper.reset(seed=0)
+    return keeper.mask() is not None
+
+
 def _single_steps(
-    env: Any, found: Target, rng: np.random.Generator
+    env: Any, found: Target, masked: bool, rng: np.random.Generator
 ) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
     def step(action: Any) -> None:
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             env.reset()
 
+    if found.luban_class:
+        choose = partial(env.unwrapped.sample_action, rng)
+    elif masked:
+        env = MaskKeeper(env)
+        choose = env.sample_action
+    else:
+        choose = env.action_space.sample
     env.reset(seed=0)
     env.action_space.seed(0)
-    choose = partial(env.unwrapped.sample_action, rng) if found.luban_class else env.action_space.sample
-    return _prepared(choose, found, 1), step
+    return _prepared(choose, masked, 1), step
 
 
-def _prepared(choose: Callable[[], Any], found: Target, size: int) -> Callable[[], Any]:
+def _batch_actions(envs: Any, found: Target, masked: bool, rng: np.random.Generator) -> Callable[[], Any]:
+    def one_by_one() -> Any:
+        space, actions = envs.single_action_space, [env.sample_action() for env in envs.envs]
+        return concatenate(space, actions, create_empty_array(space, envs.num_envs))
+
+    if found.luban_class:
+        choose: Callable[[], Any] = partial(envs.unwrapped.legal_actions, rng)
+    elif masked:
+        envs.envs = [MaskKeeper(env) for env in envs.envs]
+        choose = one_by_one
+    else:
+        choose = envs.action_space.sample
+    envs.reset(seed=0)
+    return _prepared(choose, masked, envs.num_envs)
+
+
+def _prepared(choose: Callable[[], Any], masked: bool, size: int) -> Callable[[], Any]:
     """Without masks the actions are drawn beforehand, so that drawing them leaves the caches alone."""
-    if hasattr(found.luban_class, "legal"):
+    if masked:
         return choose
     return cycle([choose() for _ in range(max(min(PREPARED_ACTIONS // size, 251), 7))]).__next__
 

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from luban.adapters.targets import Target, load_target
+from luban.spaces.masks import MaskKeeper
 from luban.training.storage import FORMAT, read_json, reading, write_atomically, writing
 
 STEPS_EACH = 150  # a player starts no episode after this many steps
@@ -34,7 +35,7 @@ def assert_unchanged(
     path = Path(folder) / f"{name.replace(':', '/').rpartition('/')[2]}.json"
     if not path.exists() and os.environ.get("CI"):
         raise AssertionError(f"{name} has no recording. Run this test outside CI, and commit {path}")
-    env = found.make()
+    env = MaskKeeper(found.make())
     try:
         if not path.exists():
             _write(path, _outline(found, env), list(_record(found, env, policy)))
@@ -79,7 +80,7 @@ def _record(target: Target, env: Any, policy: Player | None) -> Iterator[Event]:
     inner, rng = env.unwrapped, np.random.default_rng(0)
     env.action_space.seed(0)
     players: list[Player] = [
-        lambda _: inner.sample_action(rng) if target.luban_class else env.action_space.sample()
+        lambda _: inner.sample_action(rng) if target.luban_class else env.sample_action()
     ]
     if target.luban_class:
         players += [lambda _, bot=bot: inner.suggest(bot) for bot in inner.bots[1:]]  # type: ignore[misc]

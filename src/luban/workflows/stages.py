@@ -12,6 +12,7 @@ from luban.adapters.making import rules_and_options
 from luban.adapters.targets import Target
 from luban.errors import InputError
 from luban.render.window import Keys
+from luban.spaces.masks import MaskKeeper
 
 MOST_NAMED_FEATURES = 1024
 
@@ -27,7 +28,7 @@ class Stage:
     seats, seat = 1, 0
 
     def __init__(self, target: Target, draws: bool) -> None:
-        self.env = target.make(**{"render_mode": "rgb_array"} if draws else {})
+        self.env: Any = MaskKeeper(target.make(**{"render_mode": "rgb_array"} if draws else {}))
         self.bots, self.fps = ["random"], self.env.metadata.get("render_fps") or 30
 
     def size(self, seed: int) -> tuple[int, int]:
@@ -43,11 +44,10 @@ class Stage:
         return [0]
 
     def moment(self, seat: int) -> Moment:
-        return Moment(self.observation, self.info.get("action_mask"))
+        return Moment(self.observation, self.env.mask())
 
     def suggest(self, bot: str, seat: int, rng: np.random.Generator) -> Any:
-        mask = self.info.get("action_mask") if isinstance(self.env.action_space, spaces.Discrete) else None
-        return self.env.action_space.sample(None if mask is None else np.asarray(mask, np.int8))
+        return self.env.sample_action()
 
     def controls(
         self, seat: int, keys: Keys, pointer: tuple[int, int], fallback: Callable[[Keys], Any]

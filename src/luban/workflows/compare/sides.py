@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from luban.adapters.targets import Target
+from luban.spaces.bounds import finite_bounds
+from luban.spaces.masks import choice_counts, mask_method, mask_of
 
 MOST_FEATURES = 512  # of a larger observation, this many evenly spaced ones are compared
 TOLERANCE = 1e-4  # of a quantity's typical size; float32 rounding stays far below it
@@ -44,13 +46,6 @@ def flat(value: Any) -> np.ndarray:
     return np.array(value, float).ravel()
 
 
-def _sizes(leaf: spaces.Space) -> list[int]:
-    """The number of choices in each discrete part."""
-    if isinstance(leaf, spaces.MultiBinary):
-        return [2] * int(np.prod(leaf.shape))
-    return np.ravel(leaf.nvec if isinstance(leaf, spaces.MultiDiscrete) else getattr(leaf, "n", [])).tolist()
-
-
 class Side:
     def __init__(self, role: str, target: Target) -> None:
         self.role, self.target, self.env = role, target, target.make()
@@ -58,9 +53,10 @@ class Side:
         self.limit = self.env.spec.max_episode_steps if self.env.spec else None
         self.limit = self.limit or (self.rules.batch.limit if self.rules else None)
         leaves = list(_leaves(self.env.action_space))
-        self.choices = [size for leaf in leaves for size in _sizes(leaf)]
+        self.choices = [size for leaf in leaves for size in choice_counts(leaf)]
         self.controls = sum(int(np.prod(leaf.shape)) for leaf in leaves if isinstance(leaf, spaces.Box))
         self.uses_mask = False
+        self._mask_method = None if self.rules else mask_method(self.env)
         self.observation, self.info = self.env.reset(seed=0)
         self.width = len(flat(self.observation))
         self.kept = np.unique(np.linspace(0, self.width - 1, MOST_FEATURES).astype(int))
@@ -68,8 +64,12 @@ class Side:
         self.bounds = np.full((2, self.width), [[-np.inf], [np.inf]])
 
     @property
+    def mask(self) -> Any:
+        return mask_of(self.observation, self.info, self._mask_method)
+
+    @property
     def has_mask(self) -> bool:
-        return np.shape(self.info.get("action_mask")) == (sum(self.choices),)
+        return np.shape(self.mask) == (sum(self.choices),)
 
     def by_feature(self, name: str) -> list[Any]:
         """A Luban env's `feature_names` or `sensor_ranges`, in the flat order."""
@@ -81,16 +81,14 @@ class Side:
     def seen(self, observation: Any = None) -> np.ndarray:
         numbers = flat(self.observation if observation is None else observation)
         numbers = (numbers * self.factor + self.shift).clip(*self.bounds)[self.kept]
-        return (
-            np.concatenate([numbers, self.info["action_mask"][:MOST_FEATURES]]) if self.uses_mask else numbers
-        )
+        return np.concatenate([numbers, self.mask[:MOST_FEATURES]]) if self.uses_mask else numbers
 
     def reset(self, seed: int) -> np.ndarray:
         self.observation, self.info = self.env.reset(seed=seed)
         return self.seen()
 
     def step(self, wish: Wish) -> Outcome:
-        scores = wish.preferences + (self.info["action_mask"] if self.uses_mask else 0)
+        scores = wish.preferences + (self.mask if self.uses_mask else 0)
         taken, starts = np.zeros(len(scores)), np.cumsum([0, *self.choices])
         picks = [
             int(scores[start : start + size].argmax())
@@ -127,11 +125,11 @@ def _action(space: spaces.Space, picks: Iterator[int], controls: Iterator[float]
         return tuple(_action(part, picks, controls) for part in space)
     if isinstance(space, spaces.Box):
         units = np.reshape([next(controls) for _ in range(space.low.size)], space.shape)
-        low, high = (
-            np.nan_to_num(bound.astype(float), posinf=1, neginf=-1) for bound in (space.low, space.high)
-        )
+        low, high = finite_bounds(space.low.astype(float), space.high.astype(float))
         return (low + (high - low) * (units + 1) / 2).astype(space.dtype)
-    chosen = np.reshape([next(picks) for _ in _sizes(space)], space.shape or ()) + getattr(space, "start", 0)
+    chosen = np.reshape([next(picks) for _ in choice_counts(space)], space.shape or ()) + getattr(
+        space, "start", 0
+    )
     return chosen.astype(space.dtype)[()]
 
 

@@ -1,0 +1,1 @@
+"""What every tool needs to know about the spaces of any env."""

@@ -21,8 +21,11 @@ from gymnasium.wrappers import TimeLimit
 
 from luban.adapters.legacy import LegacyEnv, behaves_as_old, constructor_arguments, is_foreign
 from luban.adapters.registry import VECTOR_ENTRY_POINT
+from luban.engine.tables import column_names, matched
 from luban.errors import InputError, LubanError, suggest
+from luban.model.declarations import declarations_of
 from luban.model.env import Env
+from luban.model.fields import Role
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,17 @@ class Target:
         return self.spec.reward_threshold if self.spec else None
 
     def with_settings(self, **settings: Any) -> "Target":
-        return replace(self, settings={**self.settings, **settings})
+        return replace(self, settings={**self.settings, **settings, **self._tables_in(settings)})
+
+    def _tables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Tables as a run can store them, with their column names, and matched to those they replace."""
+        if not (self.luban_class and settings):
+            return {}
+        return {
+            name: matched(name, settings[name], _named(declared.field.default, self.settings.get(name)))
+            for name, declared in declarations_of(self.luban_class).items()
+            if name in settings and declared.field.role is Role.TABLE
+        }
 
     def make(self, **options: Any) -> Any:
         """One env with today's interface: an old-style one comes back inside a `LegacyEnv`."""
@@ -89,6 +102,10 @@ class Target:
         from luban.adapters.vector import BatchEnv
 
         return BatchEnv(self.luban_class, num_envs, **options)
+
+
+def _named(default: Any, earlier: Any) -> Any:
+    return default if hasattr(default, "iloc") or column_names(default) else earlier
 
 
 def load_target(

@@ -1,12 +1,15 @@
 """The values that a caller gives an env: constants and tables once, settings at any time."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from luban.engine.layout import Scalar, item_type, scalar_of, stored
+from luban.engine.tables import column_names, matched
 from luban.errors import InputError
 from luban.model.declarations import Declaration
 from luban.model.derived import resolve
@@ -68,11 +71,19 @@ class Constants:
             raise declared.mistake(f"the default of {name} depends on itself")
         self._open.add(name)
         value = self._given[name] if name in self._given else resolve(declared.field.default, self)
-        value = (
-            _table(declared, value) if declared.field.role is Role.TABLE else self._constant(declared, value)
-        )
+        if declared.field.role is Role.TABLE:
+            value = _table(declared, matched(name, value, self._model(declared, value)))
+        else:
+            value = self._constant(declared, value)
         setattr(self, name, value)
         return value
+
+    def _model(self, declared: Declaration, value: Any) -> Any:
+        """The default, whose column names a given table must have. It is worked out only for their sake."""
+        if declared.name in self._given and column_names(value):
+            with suppress(OSError):  # the default's own file need not be there
+                return resolve(declared.field.default, self)
+        return declared.field.default
 
     def _constant(self, declared: Declaration, value: Any) -> Any:
         scalar = scalar_of(declared.annotation)
@@ -99,18 +110,26 @@ def table_item(declared: Declaration) -> Scalar:
     return scalar
 
 
+def _dimensions(table: Any) -> int | None:
+    if column_names(table):
+        return 2
+    return np.ndim(table) if isinstance(table, list) or hasattr(table, "ndim") else None
+
+
 def _table(declared: Declaration, value: Any) -> np.ndarray:
     name = declared.name
     if value is None or isinstance(value, str):
         raise InputError(f"the table {name} needs an array: pass {name}=array, or --set {name}=@file.csv")
     try:
+        if column_names(value):
+            value = structured_to_unstructured(value)
         table = np.array(stored(table_item(declared), value), order="C", ndmin=1)
     except (TypeError, ValueError) as error:
         raise InputError(f"the table {name} does not fit: {str(error)[:200]}") from None
     default = declared.field.default
-    if isinstance(default, np.ndarray | list) and np.ndim(default) != table.ndim:
+    if (dimensions := _dimensions(default)) not in (None, table.ndim):
         raise InputError(
-            f"the table {name} must be {np.ndim(default)}-D like its default, not of shape {table.shape}. "
+            f"the table {name} must be {dimensions}-D like its default, not of shape {table.shape}. "
             "To read one column of a file, name it: @file.csv:price"
         )
     if not table.size:

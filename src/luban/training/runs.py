@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets import Target, load_target
+from luban.engine.tables import column_names
 from luban.errors import InputError
 from luban.model.fields import Range
 from luban.training.policy import Policy
@@ -139,7 +140,7 @@ def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target:
         own = {
             name: _decoded(value, folder, name)
             for name, value in record["settings"].items()
-            if name not in given
+            if name not in given or column_names(given[name])  # a table is matched to the run's own
         }
         name = str(record["target"])
     if target is None:
@@ -148,7 +149,7 @@ def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target:
         except InputError as error:
             raise InputError(f"cannot open the env of {folder}: {error}\nName it with --target.") from error
     opened = load_target(target)
-    return load_target(opened, own | dict(opened.settings) | given)
+    return load_target(opened, own | dict(opened.settings)).with_settings(**given)
 
 
 def import_named(name: str, folder: Path) -> Target:

@@ -3,6 +3,7 @@
 This lies outside the package, whose import registers its envs with Gymnasium. Help need not wait.
 """
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -25,6 +26,8 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = App(
         name="luban",
         version=lambda: version("luban-rl"),

@@ -91,7 +91,7 @@ def test_the_seat_whose_crystal_stands_wins(python, journal):
             steps, terminated, truncated, infos = play(env, player_0=first, player_1=second)
             assert steps == 6 and all(terminated.values()) and not any(truncated.values())
             assert [info["outcome"] for info in infos.values()] == outcomes
-    assert len(journal("reset")) == len(journal("close_game")) == 3
+    assert len(journal("reset")) == len(journal("close_game")) == 4  # one measures the spaces
     assert journal("reset")[0]["heroes"] == [[{"hero_id": 112}], [{"hero_id": 169}]]
 
 
@@ -188,3 +188,13 @@ def test_training_learns_to_beat_the_common_ai(python, monkeypatch, tmp_path, jo
     assert result.evaluation.opponent == "common_ai" and result.evaluation.win_rate == 1
     seatings = {tuple(entry["common_ai"]) for entry in journal("reset")}
     assert seatings == {(False, False), (False, True), (True, False)}
+
+
+def test_no_game_stands_open_before_the_first_reset(python, journal):
+    games = KaiwuGames(2, python=python)
+    try:
+        assert len(journal("reset")) == len(journal("close_game")) == 1
+        games.reset()
+        assert len(journal("reset")) == 3
+    finally:
+        games.close()

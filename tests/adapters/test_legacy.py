@@ -141,3 +141,30 @@ def test_typed_spaces(text, space):
 def test_mistyped_spaces(text):
     with pytest.raises(InputError, match="not an action space"):
         parse_space(text)
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+@pytest.mark.parametrize("is_old", [False, True])
+def test_building_an_env_makes_one_instance_and_calls_nothing(by_id, is_old, monkeypatch):
+    calls = []
+
+    class Rig(gym.Env):
+        action_space = observation_space = spaces.Discrete(2)
+
+        def __init__(self):
+            calls.append("built")
+
+        def reset(self, *, seed=None, options=None):
+            calls.append("reset")
+            return 0 if is_old else (0, {})
+
+        def step(self, action):
+            calls.append(action)
+            return (1, 2.0, True, {}) if is_old else (1, 2.0, True, False, {})
+
+    monkeypatch.setitem(gym.registry, "Rig-v0", gym.envs.registration.EnvSpec("Rig-v0", Rig))
+    env = load_target("Rig-v0" if by_id else Rig).make()
+    assert calls == ["built"]
+    assert (env.reset(), env.step(1)) == ((0, {}), (1, 2.0, True, False, {}))
+    assert calls == ["built", "reset", 1]
+    assert not by_id or (env.spec.entry_point, env.spec.additional_wrappers) == (Rig, ())

@@ -1,6 +1,8 @@
 """The command line, the Python calls and the three forms of a report."""
 
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -33,7 +35,7 @@ def test_json_is_one_object_and_the_envs_text_stays_text(toy, tmp_path, capfd):
     assert code == 1
     assert {"rule", "severity", "message", "file", "line"} <= report["findings"][0].keys()
     assert HOSTILE in report["findings"][0]["message"]
-    assert report["skipped"][0].keys() == {"rule", "reason"}
+    assert report["skipped"][0].keys() == {"rule", "reason", "unfinished"}
 
     tags = []
     parser = HTMLParser()
@@ -118,7 +120,8 @@ def test_a_bare_class_is_examined_through_the_adapter():
 
 
 def test_a_survival_task_may_pay_a_constant():
-    assert not luban.check("CartPole-v1", ignore=all_but("reward-constant", "vector-autoreset")).findings
+    report = luban.check("CartPole-v1", ignore=all_but("reward-constant", "vector-autoreset"))
+    assert set(report.passed) == {"vector-autoreset", "reward-constant"}
 
 
 class Mislabelled(gym.vector.SyncVectorEnv):
@@ -147,3 +150,45 @@ class Mislabelled(gym.vector.SyncVectorEnv):
 def test_vector_envs(settings, words):
     report = luban.check(Mislabelled, settings, ignore=all_but("vector-autoreset", "info-key"))
     assert [words in finding.message for finding in report.findings] == [True] * bool(words)
+    assert words or "vector-autoreset" in report.passed
+
+
+SLOW = """
+def hook(self):
+    time.sleep(0.05)
+"""
+
+
+def test_a_check_that_ran_out_of_time_is_not_healthy(toy):
+    with pytest.raises(AssertionError, match=r"(?s)0 errors, 0 warnings.* 1 did not finish"):
+        luban.assert_healthy(toy(SLOW), budget=0.5, ignore=all_but("non-finite"))
+    for flags, code in ([], 0), (["--strict"], 1):
+        with pytest.raises(SystemExit) as ended:
+            main(["check", toy(SLOW), "--budget", "0.5", "--ignore", ",".join(all_but("non-finite")), *flags])
+        assert ended.value.code == code
+
+
+SCRIPT = """
+import gymnasium as gym, luban
+
+class Fixed(luban.Env):
+    action, max_steps, compiled = luban.Discrete(2), 5, False
+    x: float = luban.observed(0, 5)
+    paid: float = luban.reward()
+    def step(self, action):
+        self.x += action
+        self.paid = 0.1 * action
+
+print([finding.severity for finding in luban.check(Fixed, ignore={ignore}).findings])
+"""
+
+
+def test_a_class_in_the_running_script_is_not_blamed_for_the_doctors_own_code(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT.format(ignore=list(all_but("seed-ignored"))))
+    assert subprocess.check_output([sys.executable, script], text=True).strip() == "['note']"
+
+
+def test_an_env_may_print_what_the_consoles_encoding_lacks(toy, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    report = luban.check(toy("def hook(self): print('\\u2713')"), ignore=all_but("action-crash"))
+    assert report.passed == ["action-crash"] and report.output.endswith("\u2713")

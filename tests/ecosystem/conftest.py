@@ -41,7 +41,10 @@ def offline():
     wrapper = ["sh", str(HERE / "offline.sh")]
     trial = subprocess.run([*wrapper, "true"], capture_output=True, text=True)
     if trial.returncode:
-        pytest.skip(f"cannot make a network namespace: {trial.stderr.strip()}")
+        pytest.fail(
+            f"Ray is tested only in a network namespace, and none can be made: {trial.stderr.strip()}\n"
+            'To leave these tests out, run pytest -m "not ray"'
+        )
 
     def run(*arguments, cwd=None):
         command = [*wrapper, sys.executable, *map(str, arguments)]

@@ -155,5 +155,5 @@ def test_only_an_empty_folder_is_filled(tmp_path):
 )
 def test_a_missing_extra_gives_the_install_command(monkeypatch, module, call, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf"pip install 'luban-rl\[{extra}\]'"):
+    with pytest.raises(ImportError, match=rf'pip install "luban-rl\[{extra}\]"'):
         call()

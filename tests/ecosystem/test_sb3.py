@@ -180,3 +180,29 @@ def test_vec_normalize_and_eval_callback(tmp_path):
 def test_a_dict_observation_trains():
     model = sb3.PPO("MultiInputPolicy", luban.sb3_env(Board, 8), n_steps=8, n_epochs=1, seed=0).learn(64)
     assert [episode["l"] for episode in model.ep_info_buffer] == [4] * 16
+
+
+class Shaped(luban.Env):
+    action, max_steps, compiled = luban.Discrete(2), 4, False
+    x: float = luban.observed(0, 1)
+    paid: float = luban.reward()
+
+    def step(self, action):
+        pass
+
+    def potential(self):
+        return 1.0
+
+
+@pytest.mark.filterwarnings("error:.*discount")
+@pytest.mark.parametrize(
+    ("build", "paid"),
+    [
+        (lambda: luban.make(Shaped), -0.5),
+        (lambda: VecNormalize(luban.sb3_env(Shaped), norm_reward=False), -0.5),
+        (lambda: luban.sb3_env(Shaped, discount=0.75), -0.25),
+    ],
+)
+def test_shaping_takes_the_trainers_gamma_unless_it_was_given_one(build, paid):
+    model = sb3.PPO("MlpPolicy", build(), gamma=0.5, n_steps=2, batch_size=2, n_epochs=1).learn(2)
+    assert model.rollout_buffer.rewards.ravel().tolist() == [paid, paid]

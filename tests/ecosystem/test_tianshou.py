@@ -7,9 +7,14 @@ from small_envs import Board, Doors, Gearbox, Rooms, Walk
 import luban
 
 pytest.importorskip("tianshou")
+from tianshou.algorithm import DQN
 from tianshou.algorithm.algorithm_base import Policy
+from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
+from tianshou.algorithm.optim import AdamOptimizerFactory
 from tianshou.data import Batch, Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv, VectorEnvNormObs
+from tianshou.trainer import OffPolicyTrainerParams
+from tianshou.utils.net.common import Net
 
 
 class ByNoise(Policy):
@@ -98,3 +103,14 @@ def test_ppo_learns_aim(example_return):
 
 def test_masked_dqn_beats_a_perfect_bot(example_return):
     assert example_return("tianshou_dqn.py") == 1
+
+
+def test_shaping_takes_the_trainers_gamma():
+    envs = luban.tianshou_env(Walk, 2)
+    network = Net(state_shape=envs.single_observation_space.shape, action_shape=2)
+    policy = DiscreteQLearningPolicy(model=network, action_space=envs.single_action_space)
+    dqn = DQN(policy=policy, optim=AdamOptimizerFactory(), gamma=0.5)
+    collector = Collector(dqn, envs, VectorReplayBuffer(64, 2))
+    sizes = {"max_epochs": 1, "epoch_num_steps": 2, "collection_step_num_env_steps": 2, "batch_size": 2}
+    dqn.run_training(OffPolicyTrainerParams(training_collector=collector, show_progress=False, **sizes))
+    assert envs.get("discount").tolist() == [0.5, 0.5]

@@ -32,8 +32,15 @@ def by_copy(values: Any) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
 
 
+def scattered(seed: Any, runner: int = 0) -> Any:
+    """Moves neighbouring seeds far apart. Copy i adds i to its seed, and RLlib's runner w adds w."""
+    if not isinstance(seed, int | np.integer):
+        return seed
+    return int(np.random.SeedSequence([int(seed), runner]).generate_state(1, np.uint64)[0]) >> 1
+
+
 class SeparateCopies(ManyCopies):
-    spec = None
+    spec: Any = None
 
     def _open_copies(self, *arguments: Any) -> None:
         self._open(*arguments)
@@ -101,7 +108,7 @@ class SeparateCopies(ManyCopies):
 
     def _write(self, name: str, value: Any, ids: Any) -> None:
         if name in self.batch.plan.open_settings or name in self.settings:
-            self.batch.configure({name: value}, None if ids is None else self._numbers(ids))
+            self.configure(None if ids is None else self._numbers(ids), **{name: value})
         elif self._is_field(name):
             self.batch.set({name: value}, self._numbers(ids))
         else:

@@ -112,7 +112,7 @@ def _header_and_start(rows: list[Row]) -> tuple[int | None, int]:
             )
         _refuse_numeric_header(rows[start:])
         return None, start
-    while top and len(rows[top - 1].cells) >= width and not rows[top - 1].cells[0].startswith("# "):
+    while top and len(rows[top - 1].cells) >= width and not rows[top - 1].cells[0].startswith(("# ", "sep=")):
         top -= 1
     return (None, top) if _is_data(rows[top]) else (top, top + 1)
 

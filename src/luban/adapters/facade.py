@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from luban.adapters.attributes import RulesAttributes
+from luban.adapters.discount import DiscountFollower
 from luban.engine.batch import Batch, Rows
+from luban.engine.root import Status
 from luban.engine.snapshot import Snapshot
 from luban.errors import InputError, suggest
 from luban.model.actions import ActionLayout
 from luban.model.env import Env
+from luban.model.fields import Range
 
 if TYPE_CHECKING:
     from luban.render.viewer import Viewer
@@ -25,9 +29,10 @@ def class_of(rules: Rules) -> type[Env]:
     return resolve_name(rules) if isinstance(rules, str) else rules
 
 
-class Facade:
+class Facade(RulesAttributes):
     batch: Batch
     render_mode: str | None
+    _follower: DiscountFollower | None = None
 
     def _open(self, rules: Rules, count: int, render_mode: str | None, options: dict[str, Any]) -> None:
         if render_mode not in (None, *RENDER_MODES):
@@ -36,6 +41,8 @@ class Facade:
             )
         self.batch, self.render_mode = Batch(class_of(rules), count, **options), render_mode
         plan = self.batch.plan
+        if plan.shaped and "discount" not in options:
+            self._follower = DiscountFollower(self.batch)
         self.metadata = {"render_modes": RENDER_MODES, "render_fps": plan.cls.fps, "name": plan.cls.__name__}
         positions = {column.name: index for index, column in enumerate(plan.outputs)}
         self._step_infos, self._episode_infos, self._term_totals = (
@@ -102,6 +109,30 @@ class Facade:
     def configure(self, ids: Any = None, /, **settings: Any) -> None:
         """Change settings of all copies or of `ids`, from each copy's next episode on."""
         self.batch.configure(settings, ids)
+        if "discount" in settings:
+            self._follower = None
+
+    def _assign(self, name: str, value: Any) -> None:
+        """At once, as on an ordinary env. A range and a game's seating wait for the next episode."""
+        batch, plan = self.batch, self.batch.plan
+        if name in plan.settings or name in plan.constants or name in plan.tables:
+            self.configure(**{name: value})
+            if isinstance(value, Range) or (plan.seats > 1 and name in ("seat", "opponent")):
+                return
+            batch.storage.set(f"_value_{name}", batch.storage.get(f"_low_{name}"))
+            if len(playing := np.flatnonzero(batch.get("_status") == Status.RUNNING)):
+                batch.set({}, playing)  # brings the observation, mask and potential up to date
+        elif name in plan.declarations:
+            batch.set({name: value})
+        else:
+            raise InputError(
+                f"{name} is part of the class {plan.cls.__name__}, so the rules would not see a new value. "
+                "Declare it with luban.setting, or change it in a subclass"
+            )
+
+    def _follow_trainer(self) -> None:
+        if self._follower:
+            self._follower.before_reset(self.batch)
 
     def clipped(self) -> dict[str, int]:
         """How many readings of each field were outside its range. Needs `count_clipped=True`."""
@@ -182,6 +213,7 @@ class ManyCopies(Facade):
         return last[0]
 
     def _reset(self, seed: Any, options: Mapping[str, Any] | None) -> Rows:
+        self._follow_trainer()
         fields, count = dict(options or {}), self.batch.count
         mask = fields.pop("reset_mask", None)
         if mask is None:

@@ -64,12 +64,15 @@ class KaiwuGames:
                 process.send("open", **where, ports=self._claim(first_port), runtime_id=uuid.uuid4().hex)
             for process in self._processes:
                 process.receive()
-            self._start(np.arange(num_envs))
+            self._start(np.arange(1))
             # The observation's length differs between releases, and the heads in use between heroes.
             seats = [seat for seat in self._frames[0]["seats"] if seat]
             self.single_observation_space = spaces.Box(-np.inf, np.inf, (len(seats[0]["observation"]),))
             self.action_layout = _layout(seats)
             self.single_action_space = self.action_layout.space()
+            self._processes[0].send("close")  # no game stands open before it is asked for
+            self._processes[0].receive()
+            self._frames[0] = None
         except BaseException:
             self.close()
             raise
@@ -79,7 +82,7 @@ class KaiwuGames:
     ) -> tuple[Any, dict[str, Any]]:
         """The SDK takes no seed, so `seed` does nothing."""
         wanted = np.asarray((options or {}).get("reset_mask", True), bool)
-        self._start(np.flatnonzero(wanted & (self._steps > 0)))
+        self._start(np.flatnonzero((wanted & (self._steps > 0)) | self._unstarted()))
         return self._gather("observation", np.float32), {"action_mask": self._gather("legal", np.int8)}
 
     def suggest(self, bots: Any) -> np.ndarray:
@@ -90,6 +93,7 @@ class KaiwuGames:
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         actions = self._checked(actions)
+        self._start(np.flatnonzero(self._unstarted()))
         running = ~np.logical_or(*self._endings())
         self._seat((actions == COMMON_AI).all(-1), running)
         for game in np.flatnonzero(running).tolist():
@@ -120,6 +124,9 @@ class KaiwuGames:
         _ports_in_use.update(ports)
         self._ports += ports
         return ports
+
+    def _unstarted(self) -> np.ndarray:
+        return np.array([frame is None for frame in self._frames])
 
     def _start(self, games: np.ndarray) -> None:
         for game in games:

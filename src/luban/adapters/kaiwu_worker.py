@@ -11,6 +11,8 @@ import traceback
 from typing import Any
 
 CRYSTAL = 24  # the type of that entry in `organ_list`
+# How long the core waits for an action. Its own 30 s would pass while a trainer learns or plays other games.
+CORE_PATIENCE_MS = 24 * 3600 * 1000
 
 
 def free_port(host: str) -> int:
@@ -33,7 +35,11 @@ class Game:
 
         processor = Interface()
         processor.Init(interface_default_config)
-        launcher = GamecoreClient(server_addr=server, default_hero_config=get_default_hero_config())
+        launcher = GamecoreClient(
+            server_addr=server,
+            gamecore_req_timeout=CORE_PATIENCE_MS,
+            default_hero_config=get_default_hero_config(),
+        )
         ports = set(ports)
         while len(ports) < 2:
             ports.add(free_port(listen))

@@ -4,7 +4,6 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -36,22 +35,10 @@ def has_modern_spaces(env: Any) -> bool:
     )
 
 
-def behaves_as_old(env: Any) -> bool:
-    """Whether an instance needs `LegacyEnv`. The instance is used up."""
-    try:
-        if isinstance(env, gym.vector.VectorEnv):
-            return False
-        if is_foreign(type(getattr(env, "unwrapped", env))) or not has_modern_spaces(env):
-            return True
-        if not has_info(env.reset(seed=0)):
-            return True
-        env.action_space.seed(0)
-        with suppress(Exception):  # the action may be an illegal one
-            return len(env.step(env.action_space.sample())) != 5
-        return False
-    finally:
-        if hasattr(env, "close"):
-            env.close()
+def looks_old(env: Any) -> bool:
+    """Whether an instance needs `LegacyEnv`, as far as can be seen without calling it."""
+    inner = getattr(env, "unwrapped", env)
+    return is_foreign(type(inner)) or not accepts(inner.reset, "options") or not has_modern_spaces(env)
 
 
 def constructor_arguments(creator: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -146,6 +133,31 @@ def _conform(observation: Any, space: spaces.Space) -> Any:
     return observation
 
 
+def _modern_step(result: Any, space: spaces.Space) -> tuple[Any, float, bool, bool, Any]:
+    if len(result) == 3:  # bare classes often leave the info out
+        result = (*result, {})
+    observation, reward, terminated, truncated, info = split_done(result) if len(result) == 4 else result
+    observation = _conform(observation, space)
+    return observation, np.asarray(reward, float).item(), bool(terminated), bool(truncated), info or {}
+
+
+class OldResults(gym.Wrapper):
+    """A half-ported env shows its age only in what it returns. This converts such results as they come."""
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        """It is no part of the env's recipe."""
+        return self.env.spec
+
+    def reset(self, **arguments: Any) -> Any:
+        result = self.env.reset(**arguments)
+        return result if has_info(result) else (_conform(result, self.observation_space), {})
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        return result if len(result) == 5 else _modern_step(result, self.observation_space)
+
+
 class LegacyEnv(gym.Env):
     """An old-style env behind today's interface. Give `action_space` where the class declares none."""
 
@@ -181,11 +193,7 @@ class LegacyEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
         result = self.env.step(action.item() if isinstance(action, np.integer) else action)
-        if len(result) == 3:  # bare classes often leave the info out
-            result = (*result, {})
-        observation, reward, terminated, truncated, info = split_done(result) if len(result) == 4 else result
-        observation = _conform(observation, self.observation_space)
-        return observation, np.asarray(reward, float).item(), bool(terminated), bool(truncated), info or {}
+        return _modern_step(result, self.observation_space)
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -20,7 +20,7 @@ class MissingExtraError(LubanError, ImportError):
 def require(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
-            raise MissingExtraError(f"this needs {module}: pip install 'luban-rl[{extra}]'")
+            raise MissingExtraError(f'this needs {module}: pip install "luban-rl[{extra}]"')
 
 
 def sb3_env(target: Any, /, num_envs: int = 1, **options: Any) -> "SB3Env":

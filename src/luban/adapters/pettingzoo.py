@@ -6,12 +6,13 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from luban.adapters.attributes import RulesAttributes
 from luban.adapters.facade import Rules, first_of
 from luban.adapters.games import GameBatch
 from luban.errors import InputError
 
 
-class Table:
+class Table(RulesAttributes):
     """What both views share: seats as agents named `player_0`, `player_1` and so on."""
 
     def __init__(self, rules: Rules, render_mode: str | None = None, **options: Any) -> None:

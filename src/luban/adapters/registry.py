@@ -1,5 +1,6 @@
 """Gives a Luban class a Gymnasium id."""
 
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -38,7 +39,15 @@ def register(
         vector_entry_point=VECTOR_ENTRY_POINT,
         max_episode_steps=max_episode_steps,
         reward_threshold=reward_threshold,
-        kwargs={"rules": rules, **settings},
+        kwargs={"rules": _by_name(rules), **settings},
         order_enforce=False,  # the engine makes these checks itself
         disable_env_checker=True,
     )
+
+
+def _by_name(rules: type[Env] | str) -> type[Env] | str:
+    """`module:Class` where an import would find the class, so that the spec can be written as JSON."""
+    if isinstance(rules, str) or rules.__module__ == "__main__" or rules.__module__.startswith("_luban_"):
+        return rules
+    is_found = getattr(sys.modules.get(rules.__module__), rules.__qualname__, None) is rules
+    return f"{rules.__module__}:{rules.__qualname__}" if is_found else rules

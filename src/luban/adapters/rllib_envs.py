@@ -13,6 +13,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 from ray.tune.registry import register_env
 
+from luban.adapters.copies import scattered
 from luban.adapters.flat import flat_space, flattened, is_flat
 from luban.adapters.making import rules_and_options
 from luban.adapters.pettingzoo import ParallelGame, TurnGame
@@ -58,7 +59,7 @@ class RLlibBatch(VectorWrapper):
         self.observation_space = batch_space(self._sight.space, env.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        observations, info = self.env.reset(seed=seed, options=options)
+        observations, info = self.env.reset(seed=scattered(seed), options=options)
         return self._seen(observations, info), info
 
     def step(self, actions: Any) -> Any:
@@ -80,10 +81,14 @@ class _Seats:
     game: Any
     possible_agents: list[str]
 
-    def __init__(self, rules: Any, flatten: bool, masks: bool, **options: Any) -> None:
+    def __init__(self, rules: Any, flatten: bool, masks: bool, runner: int, **options: Any) -> None:
+        self._runner = runner
         super().__init__(rules, **options)  # type: ignore[call-arg]
         self._sight = Sight(self.game.batch.plan, flatten, masks)
         self.observation_spaces = dict.fromkeys(self.possible_agents, self._sight.space)
+
+    def _start(self, seed: int | None, options: Any) -> Any:
+        return super()._start(scattered(seed, self._runner), options)  # type: ignore[misc]
 
     def _by_agent(self, observation: Any, info: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         infos = super()._by_agent(observation, info)[1]  # type: ignore[misc]
@@ -123,11 +128,12 @@ def create(target: Portable, multi_agent: bool, flatten: bool, masks: bool, env_
         if num_envs is None:
             raise InputError('a Luban batch needs env_runners(gym_env_vectorize_mode="vector_entry_point")')
         return RLlibBatch(BatchEnv(rules, num_envs, **options), flatten, masks)
-    game = _TurnSeats(rules, flatten, masks, **options)
+    runner = getattr(env_config, "worker_index", 0)
+    game = _TurnSeats(rules, flatten, masks, runner, **options)
     if game.game.in_turns:
         return _Turns(game)
     game.close()
-    return _AtOnce(_ParallelSeats(rules, flatten, masks, **options))
+    return _AtOnce(_ParallelSeats(rules, flatten, masks, runner, **options))
 
 
 def configure(

@@ -39,6 +39,7 @@ class SB3Env(SeparateCopies, VecEnv):
     def reset(self) -> Any:
         if len(self._options) != self.num_envs:
             raise InputError(f"set_options takes one dict, or one for each of the {self.num_envs} copies")
+        self._follow_trainer()
         if any(self._options):
             for index, (seed, fields) in enumerate(zip(self._seeds, self._options, strict=True)):
                 self._reset_one(index, seed, fields)

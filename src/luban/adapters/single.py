@@ -19,6 +19,8 @@ class SingleEnv(Facade, gym.Env):
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012 (Gymnasium reads it from the class)
 
+    _has_new_generator = False
+
     def __init__(self, rules: Rules, render_mode: str | None = None, **options: Any) -> None:
         self._open(rules, 1, render_mode, options)
         self.observation_space = self.batch.plan.observation.space()
@@ -29,7 +31,10 @@ class SingleEnv(Facade, gym.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """`options` sets fields by name, after the rules' own `reset`."""
-        rows = self.batch.reset(None, seed, options)
+        self._follow_trainer()
+        drawn = int(self.np_random.integers(1 << 63)) if self._has_new_generator and seed is None else seed
+        rows = self.batch.reset(None, drawn, options)
+        self._has_new_generator = False
         super().reset(seed=None if seed is None else int(seed))
         if self.render_mode == "human":
             self.viewer.show()
@@ -40,6 +45,15 @@ class SingleEnv(Facade, gym.Env):
         if self.render_mode == "human":
             self.viewer.show()
         return outcome
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        """The rules have a stream of their own, which the next reset seeds from this generator."""
+        self._np_random, self._np_random_seed, self._has_new_generator = generator, -1, True
 
     def render(self) -> Any:
         return self._render()

@@ -1,13 +1,11 @@
 """Finds the environment that a `TARGET` names, and builds it singly or as a batch."""
 
-import hashlib
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -19,10 +17,11 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from luban.adapters.legacy import LegacyEnv, behaves_as_old, constructor_arguments, is_foreign
+from luban.adapters.env_files import guarded, import_file
+from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.engine.tables import column_names, matched
-from luban.errors import InputError, LubanError, suggest
+from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.env import Env
 from luban.model.fields import Role
@@ -59,10 +58,28 @@ class Target:
         }
 
     def make(self, **options: Any) -> Any:
-        """One env with today's interface: an old-style one comes back inside a `LegacyEnv`."""
-        if not self._is_old:
+        """One env with today's interface, however old its class. Nothing is built or stepped for a trial."""
+        if self.luban_class or getattr(self.creator, "__module__", "").startswith("gymnasium."):
             return self.make_raw(**options)
-        return self.modernise(self.make_raw(bare=True, **options), options.get("render_mode"))
+        if is_foreign(self.creator):
+            return self.modernise(self.make_raw(bare=True, **options), options.get("render_mode"))
+
+        def adapted(**arguments: Any) -> Any:
+            env = self.creator(**arguments)
+            if isinstance(env, VectorEnv):
+                return env
+            if looks_old(env):
+                return LegacyEnv(env, self.settings.get("action_space"), options.get("render_mode"))
+            return OldResults(env)
+
+        arguments = constructor_arguments(self.creator, {**self.settings, **options})
+        if not self.spec:
+            return adapted(**arguments)
+        if hasattr(self.creator, "metadata"):  # Gymnasium reads the render modes from it
+            adapted.metadata = self.creator.metadata  # type: ignore[attr-defined]
+        env = gym.make(replace(self.spec, entry_point=adapted), disable_env_checker=True, **arguments)
+        env.unwrapped.spec = replace(env.unwrapped.spec, entry_point=self.spec.entry_point)  # type: ignore[type-var]
+        return env
 
     def make_raw(self, bare: bool = False, **options: Any) -> Any:
         """One env, exactly as its constructor built it. `bare` leaves out the wrappers that an id adds."""
@@ -82,13 +99,6 @@ class Target:
         modern = LegacyEnv(env, self.settings.get("action_space"), render_mode)
         limit = self.spec.max_episode_steps if self.spec else None
         return TimeLimit(modern, limit) if limit else modern
-
-    @cached_property
-    def _is_old(self) -> bool:
-        """Only a trial step shows what `step` returns, so an instance is built for that and closed."""
-        if self.luban_class or getattr(self.creator, "__module__", "").startswith("gymnasium."):
-            return False
-        return is_foreign(self.creator) or behaves_as_old(self.make_raw(bare=True))
 
     def make_vec(
         self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP, **options: Any
@@ -128,11 +138,11 @@ def load_target(
 
 def _resolve(text: str) -> Target:
     if text.endswith(".py"):
-        text = f"{text}:{_only_env_in(_import_file(Path(text)), text)}"
+        text = f"{text}:{_only_env_in(import_file(Path(text)), text)}"
     place, _, name = text.rpartition(":")
     if place:
         is_file = place.endswith(".py")
-        module = _import_file(Path(place)) if is_file else _import_module(place)
+        module = import_file(Path(place)) if is_file else _import_module(place)
         text = f"{Path(place).resolve()}:{name}" if is_file else text
         if callable(getattr(module, name, None)):
             return Target(text, getattr(module, name))
@@ -140,14 +150,14 @@ def _resolve(text: str) -> Target:
             raise InputError(f"{place} has no class {name!r}. {suggest(name, _envs_in(module))}")
     if not _find_spec(name):
         for package in entry_points(group="luban.envs", name=name.partition("/")[0]):
-            _guarded(package.value, package.load)
+            guarded(package.value, package.load)
     spec = _find_spec(name)
     if spec is None:
         raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")
     if spec.vector_entry_point == VECTOR_ENTRY_POINT:
         rules = spec.kwargs["rules"]
         return Target(
-            text, _guarded(rules, partial(resolve_name, rules)) if isinstance(rules, str) else rules, spec
+            text, guarded(rules, partial(resolve_name, rules)) if isinstance(rules, str) else rules, spec
         )
     try:
         creator = (
@@ -167,44 +177,7 @@ def _find_spec(name: str) -> EnvSpec | None:
 def _import_module(name: str) -> ModuleType:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    return _guarded(name, partial(importlib.import_module, name))
-
-
-def _import_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that it can import its neighbours
-    name = path.stem
-    found = importlib.util.find_spec(name) if name.isidentifier() else None
-    if not (found and found.origin and Path(found.origin).resolve() == path):
-        name = f"_luban_target_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"  # its own name is taken
-    if name in sys.modules:
-        return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        # Compiled from source: a .pyc misses an edit of the same length within the same second.
-        _guarded(str(path), lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module)))
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
-
-
-def _guarded(name: str, load: Callable[[], Any]) -> Any:
-    try:
-        return load()
-    except LubanError:
-        raise
-    except Exception as error:
-        from traceback import extract_tb
-
-        frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == name]
-        line = f" (line {frames[-1].lineno})" if frames else ""
-        raise InputError(f"cannot import {name}{line}: {type(error).__name__}: {error}") from error
+    return guarded(name, partial(importlib.import_module, name))
 
 
 def _envs_in(module: ModuleType) -> list[str]:

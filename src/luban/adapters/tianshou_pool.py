@@ -69,6 +69,7 @@ class TianshouPool(SeparateCopies, BaseVectorEnv):
     def reset(self, env_id: Any = None, **kwargs: Any) -> tuple[Any, np.ndarray]:
         if unknown := kwargs.keys() - {"seed", "options"}:
             raise InputError(f"reset takes seed and options, not {min(unknown)}")
+        self._follow_trainer()
         rows = self.batch.reset(env_id, kwargs.get("seed"), kwargs.get("options"))
         return self._observations(rows), _objects(self._reports(rows, env_id))
 

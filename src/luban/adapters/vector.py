@@ -6,12 +6,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from luban.adapters.facade import ENDED, FIRST_OBSERVED, REWARD, TERMINATED, TRUNCATED, ManyCopies, Rules
+from luban.adapters.copies import SeparateCopies
+from luban.adapters.facade import ENDED, FIRST_OBSERVED, REWARD, TERMINATED, TRUNCATED, Rules
 from luban.engine.batch import Rows
 from luban.errors import InputError, suggest
 
 
-class BatchEnv(ManyCopies, VectorEnv):
+class BatchEnv(SeparateCopies, VectorEnv):
     """Copy i of a batch seeded s plays as a single env seeded s + i. Every array returned is the caller's."""
 
     def __init__(
@@ -23,25 +24,23 @@ class BatchEnv(ManyCopies, VectorEnv):
         **options: Any,
     ) -> None:
         self.autoreset_mode = _mode(autoreset_mode)
-        self._open(rules, num_envs, render_mode, options)
+        self._open_copies(rules, num_envs, render_mode, options)
         self.num_envs = self.batch.count
         self.metadata["autoreset_mode"] = self.autoreset_mode
-        self.single_observation_space = self.batch.plan.observation.space()
-        self.single_action_space = self.batch.plan.action.space()
         self._restarts = self.autoreset_mode is AutoresetMode.NEXT_STEP
         self._resets_at_once = self.autoreset_mode is AutoresetMode.SAME_STEP
 
     def __getattr__(self, name: str) -> Any:
         # Batched spaces hold bounds for every copy, which can outweigh the state; most trainers never ask.
         if name not in ("observation_space", "action_space"):
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        setattr(self, name, batch_space(getattr(self, f"single_{name}"), self.num_envs))
+            return super().__getattr__(name)  # type: ignore[misc]
+        vars(self)[name] = batch_space(getattr(self, f"single_{name}"), self.num_envs)
         return getattr(self, name)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options` may hold `reset_mask`, and fields to set by name after the rules' own `reset`."""
         rows = self._reset(seed, options)
-        super().reset(seed=seed if isinstance(seed, int) else None)
+        super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         if self.render_mode == "human":
             self.viewer.show()
         return self.observation_in(rows), self._masked_info(rows, False)
@@ -61,6 +60,19 @@ class BatchEnv(ManyCopies, VectorEnv):
         if self.render_mode == "rgb_array":
             return tuple(self.viewer.frame(index) for index in range(self.num_envs))
         return self._render()
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """For each copy, what a method returns or the value of an attribute."""
+        return tuple(item(*args, **kwargs) if callable(item) else item for item in self._read(name, None))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """A list or tuple holds one value for each copy. Anything else is given to all."""
+        if isinstance(values, list | tuple) and len(values) != self.num_envs:
+            raise InputError(f"give one value for each of the {self.num_envs} copies, not {len(values)}")
+        self._assign(name, values)
 
     def close_extras(self, **kwargs: Any) -> None:
         self._close()

@@ -52,13 +52,13 @@ def check(
     ignore
         Rules to leave out, separated by commas. Repeatable.
     budget
-        The most seconds to spend on a slow env. What does not fit is listed as skipped.
+        The most seconds to spend on a slow env. What does not fit is listed as unfinished.
     memory_gb
         Stop the env when it uses this much memory. By default half of the machine's, and at most 8.
     seed
         Examine other episodes.
     strict
-        Exit with 1 on warnings too.
+        Exit with 1 on warnings too, and where a rule's check did not finish.
     """
     from luban.adapters.settings import parse_settings
 
@@ -92,7 +92,7 @@ def check(
             html.write_text(report.html(), encoding="utf-8")
         except OSError as error:
             raise InputError(f"cannot write {html}: {error.strerror}") from error
-    sys.exit(1 if (report.problems if strict else report.errors) else 0)
+    sys.exit(1 if (report.problems or report.unfinished if strict else report.errors) else 0)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def new(name: str, /, *, plain: Annotated[bool, Parameter(negative=())] = False)
     target = f"{name}:{name}/Starter-v0"
     print(
         f"Created {name}/. Its env is in {name}/src/{name}/starter.py. Next:\n\n"
-        f"  pip install -e './{name}[test]'\n"
+        f'  pip install -e "./{name}[test]"\n'
         f"  pytest {name}\n"
         f"  luban check {target}\n"
         f"  luban train {target}"

@@ -34,8 +34,8 @@ def check(
     """Examine an env in a child process. This runs its code, with your permissions.
 
     `target` is anything that `luban check` takes, a class, a function that returns an env, or an instance.
-    `budget` bounds the seconds spent on a slow env; what does not fit is listed as skipped. `memory_gb` is
-    where the env is stopped: by default half of the machine's memory, and at most 8.
+    `budget` bounds the seconds spent on a slow env; what does not fit is listed as unfinished. `memory_gb`
+    is where the env is stopped: by default half of the machine's memory, and at most 8.
     `seed` picks other episodes.
     """
     ignored = frozenset(find_rule(name).name for name in ([ignore] if isinstance(ignore, str) else ignore))
@@ -60,10 +60,10 @@ def check(
 
 
 def assert_healthy(target: Any, settings: Mapping[str, Any] | None = None, **options: Any) -> Report:
-    """Raise AssertionError, with the report, if `check` finds an error or a warning."""
+    """Raise AssertionError, with the report, if `check` finds an error or a warning, or does not finish."""
     __tracebackhide__ = True
     report = check(target, settings, **options)
-    if report.problems:
+    if report.problems or report.unfinished:
         raise AssertionError(f"\n{report}")
     return report
 

@@ -69,7 +69,7 @@ def examine(lab: Lab) -> Report:
     if needed & {"leaks", "sharing", "copying", "rendering"}:
         needed.add("seeding")
     plan = [name for name in RUNNERS if name in needed | {"explore"}]
-    stopped: dict[str, str] = {}
+    stopped: dict[str, Stop] = {}
     if "rendering" in plan:
         lab.journal.open_probe(list(PROBES).index("rendering"))
         _run(lab, "rendering", try_graphics, {})
@@ -78,7 +78,7 @@ def examine(lab: Lab) -> Report:
         share = PROBES[name][1] / sum(PROBES[later][1] for later in plan[position:])
         # Twice its share: most probes need less than theirs, and none may starve the rest.
         lab.deadline = time.monotonic() + (end - time.monotonic()) * min(2 * share, (1 + share) / 2)
-        if name in REPLAYING and "time ran out" in stopped.get("explore", ""):
+        if name in REPLAYING and "time ran out" in str(stopped.get("explore")):
             _run_briefly(lab, name, stopped)
         else:
             _run(lab, name, RUNNERS[name], stopped)
@@ -86,22 +86,24 @@ def examine(lab: Lab) -> Report:
             _run(lab, "explore", survey, stopped)
         if lab.is_vector and lab.broke("vector-autoreset"):
             stopped |= dict.fromkeys(
-                plan[1:], "its episodes cannot be told apart until the autoreset is mended"
+                plan[1:], Stop("its episodes cannot be told apart until the autoreset is mended")
             )
             break
     return verdict(lab, stopped)
 
 
-def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, str]) -> None:
+def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, Stop]) -> None:
     steps = lab.steps
     try:
         probe(lab)
     except Stop as stop:
-        stopped[name] = f"{stop} after {lab.steps - steps:,} steps" if "time" in str(stop) else str(stop)
+        stopped[name] = Stop(f"{stop} after {lab.steps - steps:,} steps") if "time" in str(stop) else stop
     except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{Path(frame.filename).name}:{frame.lineno}"
-        stopped[name] = f"{PROBES[name][0]} failed with {type(error).__name__}: {error!s:.200} ({where})"
+        stopped[name] = Stop(
+            f"{PROBES[name][0]} failed with {type(error).__name__}: {error!s:.200} ({where})"
+        )
         if lab.journal.call == "constructor":
             text = (
                 "a second instance cannot be built in the same process: "
@@ -110,7 +112,7 @@ def _run(lab: Lab, name: str, probe: Callable[[Lab], None], stopped: dict[str, s
             lab.sight("shared-state", "constructor", text, place=lab.source.raised_at(error))
 
 
-def _run_briefly(lab: Lab, name: str, stopped: dict[str, str]) -> None:
+def _run_briefly(lab: Lab, name: str, stopped: dict[str, Stop]) -> None:
     """On a slow env, many experiments on the start of an episode find more than one on all of it."""
     episodes = lab.episodes
     steps = max(3, sum(map(len, episodes)) // 100)
@@ -119,7 +121,7 @@ def _run_briefly(lab: Lab, name: str, stopped: dict[str, str]) -> None:
     if lab.episodes is brief:
         lab.episodes = episodes
     if any(len(episode) > steps for episode in episodes):
-        stopped.setdefault(name, f"there was only time for the first {steps} steps of each episode")
+        stopped.setdefault(name, Stop(f"there was only time for the first {steps} steps of each episode"))
 
 
 def _load_modules(job: Job) -> None:

@@ -31,6 +31,10 @@ class Stop(BaseException):
     """The probe must end now, for the reason given. No `except Exception` may swallow it."""
 
 
+class Inapplicable(Stop):
+    """The probe has nothing to examine in this env, however long it is given."""
+
+
 @dataclass
 class Sighting:
     """The first time that a rule was seen broken by one culprit."""
@@ -96,7 +100,8 @@ class Lab:
         self._fatal_call = min(fatal, default=float("inf"))
 
         self.sightings: dict[tuple[str, str], Sighting] = {}
-        self.unchecked: dict[str, str] = {}  # rule: reason
+        self.unchecked: dict[str, str] = {}  # rule: why it does not apply, or not in full
+        self.cut_short: dict[str, Stop] = {}  # rule: what ended its check, while the probe went on
         self.episodes: list[Episode] = []  # from exploring
         self.discoveries: list[Episode] = []  # from searching
         self.feature_sources: dict[int, str] = {}  # the attribute that each feature follows
@@ -211,7 +216,7 @@ class Lab:
 
     def need_replays(self) -> list[Episode]:
         if not self.repeatable:
-            raise Stop("the env does not repeat an episode, even with its generators fixed")
+            raise Inapplicable("the env does not repeat an episode, even with its generators fixed")
         return self.need_episodes()
 
     def generators_of(self, env: Any) -> dict[str, Any]:

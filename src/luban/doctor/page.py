@@ -81,11 +81,9 @@ def page(report: Report) -> str:
     for name, (heading, caption) in CAPTIONS.items():
         if data := report.charts.get(name):
             parts.append(f'<h2>{heading}</h2><p class="faint">{caption}</p>{getattr(plots, name)(data)}')
-    if report.skipped:
-        parts.append("<h2>Skipped</h2>")
-        parts += [
-            f"<p><b>{', '.join(rules)}</b>: {_text(reason)}</p>" for reason, rules in skips(report).items()
-        ]
+    for title, reasons in skips(report).items():
+        parts.append(f"<h2>{title.capitalize()}</h2>")
+        parts += [f"<p><b>{', '.join(rules)}</b>: {_text(reason)}</p>" for reason, rules in reasons.items()]
     if report.passed:
         parts.append(f'<h2>Passed</h2><p class="faint">{", ".join(report.passed)}</p>')
     if report.output:

@@ -26,6 +26,7 @@ class Finding:
 class Skip:
     rule: str
     reason: str
+    unfinished: bool = False  # the rule applies, but its check ran out of time or failed
 
 
 @dataclass
@@ -48,11 +49,18 @@ class Report:
         """Errors and warnings."""
         return [finding for finding in self.findings if finding.severity != "note"]
 
+    @property
+    def unfinished(self) -> list[Skip]:
+        """The rules that apply but were not checked to the end, so that a fault may have been missed."""
+        return [skip for skip in self.skipped if skip.unfinished]
+
     def summary(self) -> str:
         counts = [(sum(f.severity == severity for f in self.findings), severity) for severity in SEVERITIES]
         found = ", ".join(f"{count} {severity}{'' if count == 1 else 's'}" for count, severity in counts)
+        unfinished = f", {len(self.unfinished)} did not finish" if self.unfinished else ""
+        skipped = len(self.skipped) - len(self.unfinished)
         return (
-            f"{found}; {len(self.passed)} rules passed, {len(self.skipped)} skipped "
+            f"{found}; {len(self.passed)} rules passed, {skipped} skipped{unfinished} "
             f"({self.steps:,} steps, {self.seconds:.1f} s)"
         )
 

@@ -58,12 +58,28 @@ def _written(statement: ast.stmt) -> list[str]:
     return [ast.unparse(part).partition("[")[0] for part in flat]
 
 
+class Script:
+    """Stands for the module of the user's script, of which only the globals came to this process."""
+
+
+def _script_of(classes: list[type]) -> list[Any]:
+    for cls in classes:
+        for member in vars(cls).values():
+            if inspect.isfunction(member) and member.__globals__.get("__name__") == "__main__":
+                script = Script()
+                script.__dict__ = member.__globals__
+                return [script]
+    return []
+
+
 class Source:
     def __init__(self, classes: list[type]) -> None:
         """`classes` are those of the env and its wrappers, innermost first."""
         self.classes = [c for cls in classes for c in cls.__mro__ if not c.__module__.startswith(FRAMEWORK)]
         names = dict.fromkeys(cls.__module__ for cls in self.classes)
-        self.modules = [sys.modules[name] for name in names if name in sys.modules]
+        # This process has a __main__ of its own.
+        self.modules = [sys.modules[name] for name in names if name in sys.modules and name != "__main__"]
+        self.modules += _script_of(self.classes)
         files = [getattr(module, "__file__", None) for module in self.modules]
         self._folders = tuple(str(Path(file).parent) for file in files if file)
         self._methods: dict[str, list[tuple[str, ast.AST]]] = {}

@@ -31,6 +31,7 @@ OFF_SCREEN = {
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
     "MPLBACKEND": "Agg",
     "QT_QPA_PLATFORM": "offscreen",
+    "PYTHONIOENCODING": "utf-8",
     "PYTHONHASHSEED": "0",
     "OPENBLAS_NUM_THREADS": "1",
 }

@@ -42,11 +42,13 @@ def recipe(finding: Finding, most: int = 6) -> str:
     )
 
 
-def skips(report: Report) -> dict[str, list[str]]:
-    by_reason: dict[str, list[str]] = {}
-    for skip in report.skipped:
-        by_reason.setdefault(skip.reason, []).append(skip.rule)
-    return by_reason
+def skips(report: Report) -> dict[str, dict[str, list[str]]]:
+    """The rules that were not checked in full, by heading and reason."""
+    sections: dict[str, dict[str, list[str]]] = {}
+    for skip in sorted(report.skipped, key=lambda skip: skip.unfinished):
+        heading = "did not finish" if skip.unfinished else "skipped"
+        sections.setdefault(heading, {}).setdefault(skip.reason, []).append(skip.rule)
+    return sections
 
 
 def _indented(label: str, text: str, style: str = "") -> RenderableType:
@@ -68,15 +70,17 @@ def render(report: Report) -> RenderableType:
                 parts.append(_indented("reproduce: ", recipe(finding)))
             parts.append(_indented("help: ", finding.help))
         parts.append(Text())
-    if report.skipped:
-        parts.append(Text("skipped", "bold"))
-        parts += [_indented("", f"{', '.join(rules)}: {reason}") for reason, rules in skips(report).items()]
+    for title, reasons in skips(report).items():
+        parts.append(Text(title, "bold"))
+        parts += [_indented("", f"{', '.join(rules)}: {reason}") for reason, rules in reasons.items()]
         parts.append(Text())
     if report.output:
         lines = [line[:200] for line in report.output.splitlines()[-3:]]
         parts += [Text("the env printed, at the end", "bold"), _indented("", "\n".join(lines), "dim"), Text()]
-    colour = "red" if report.errors else "yellow" if report.problems else "green"
+    colour = "red" if report.errors else "yellow" if report.problems or report.unfinished else "green"
     parts.append(Text.assemble(harmless(report.target), ": ", (report.summary(), f"bold {colour}")))
     if report.problems:
         parts.append(Text(f"`luban explain {report.problems[0].rule}` says more.", "dim"))
+    if any("time" in skip.reason for skip in report.unfinished):
+        parts.append(Text("To finish, give it a larger budget, or ignore the rules that do not fit.", "dim"))
     return Group(*parts)

@@ -11,7 +11,7 @@ from luban.doctor.catalogue import RULES
 from luban.doctor.charts import chart_data
 from luban.doctor.episode import Episode
 from luban.doctor.job import Death
-from luban.doctor.lab import Lab, Sighting
+from luban.doctor.lab import Inapplicable, Lab, Sighting, Stop
 from luban.doctor.probes.contest import GAMES
 from luban.doctor.probes.rendering import NO_SCREEN
 from luban.doctor.report import SEVERITIES, Finding, Report, Skip
@@ -38,7 +38,7 @@ EXPLAINS = {
 EXPLAINS_FEATURE = {"obs-out-of-bounds": "non-finite", "obs-scale": "obs-out-of-bounds"}  # effect: cause
 
 
-def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
+def verdict(lab: Lab, stopped: dict[str, Stop]) -> Report:
     for death in lab.job.deaths:
         _sight_death(lab, death)
     sightings = [_demoted(lab, sighting) for sighting in lab.sightings.values()]
@@ -55,20 +55,27 @@ def verdict(lab: Lab, stopped: dict[str, str]) -> Report:
             ].message += f". Likewise {', '.join(more[:8])}{f' and {len(more) - 8} more' * (len(more) > 8)}"
         report.findings += [finding for finding in findings if finding.rule not in lab.job.ignore]
     if not any(len(episode) for episode in lab.episodes):
-        stopped.setdefault("explore", "no episode could be played")
+        stopped.setdefault("explore", Stop("no episode could be played"))
     if not lab.has_masks and not (lab.is_luban and "action_mask" in lab.info_types):
         lab.unchecked.setdefault("action-mask", "it gives no action mask")
     for rule in RULES.values():
-        reasons = [stopped.get(probe) for probe in rule.probes] + [lab.unchecked.get(rule.name)]
         if rule.name in lab.job.ignore:
             report.skipped.append(Skip(rule.name, "ignored on request"))
         elif any(finding.rule == rule.name for finding in report.problems):
             continue
-        elif reason := next(filter(None, reasons[::-1]), None):
-            report.skipped.append(Skip(rule.name, reason))
+        elif skip := _skip(lab, rule.name, [stopped.get(probe) for probe in rule.probes]):
+            report.skipped.append(skip)
         elif not any(finding.rule == rule.name for finding in report.findings):
             report.passed.append(rule.name)
     return report
+
+
+def _skip(lab: Lab, rule: str, stops: list[Stop | None]) -> Skip | None:
+    if rule in lab.unchecked:
+        return Skip(rule, lab.unchecked[rule])
+    causes = [stop for stop in (*stops, lab.cut_short.get(rule)) if stop]
+    failures = [stop for stop in causes if not isinstance(stop, Inapplicable)]
+    return Skip(rule, str((failures or causes)[-1]), bool(failures)) if causes else None
 
 
 def _demoted(lab: Lab, sighting: Sighting) -> Sighting:

@@ -50,7 +50,10 @@ def matched(name: str, table: Any, model: Any) -> Any:
     if not wanted and (len(set(names)) < len(names) or not all(names)):
         raise InputError(f"each column of the table {name} needs a name of its own: {', '.join(names)}")
     columns = {label: _column(name, table, names, label) for label in wanted or names}
-    return np.rec.fromarrays(list(columns.values()), names=list(columns)).view(np.ndarray)
+    named = np.empty(len(table), [(label, column.dtype) for label, column in columns.items()])
+    for label, column in columns.items():
+        named[label] = column
+    return named
 
 
 def _column(name: str, table: Any, names: list[str], label: str) -> np.ndarray:

@@ -8,8 +8,9 @@ import numpy as np
 
 from luban.errors import LubanError
 
-# For envs that draw with pygame themselves. Some draw nothing under the "dummy" video driver.
-NO_DEVICES = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy"}
+# For envs that draw with pygame themselves. Some draw nothing under the "dummy" video driver, but SDL has no
+# other for Windows.
+NO_DEVICES = {"SDL_VIDEODRIVER": "dummy" if os.name == "nt" else "offscreen", "SDL_AUDIODRIVER": "dummy"}
 BUTTONS = {1: "left click", 2: "middle click", 3: "right click"}
 
 

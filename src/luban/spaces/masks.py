@@ -83,7 +83,7 @@ class MaskKeeper(gym.Wrapper):
         self._method = mask_method(env)
 
     def reset(self, **arguments: Any) -> Any:
-        self._last = self.env.reset(**arguments)
+        self._last: Any = self.env.reset(**arguments)
         return self._last
 
     def step(self, action: Any) -> Any:

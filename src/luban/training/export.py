@@ -48,7 +48,7 @@ def export(run: runs.RunPath, onnx: runs.RunPath, *, physical: bool = False, whi
 
         from luban.training.onnx_graph import Graph
     except ImportError as error:
-        raise LubanError(f"export needs {error.name}: pip install 'luban-rl[onnx]'") from error
+        raise LubanError(f'export needs {error.name}: pip install "luban-rl[onnx]"') from error
     path = Path(onnx).expanduser()
     if path.suffix.lower() != ".onnx":
         raise InputError(f"the file to write must end in .onnx, and {path} does not")

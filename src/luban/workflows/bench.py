@@ -89,7 +89,8 @@ def _single_steps(
 def _batch_actions(envs: Any, found: Target, masked: bool, rng: np.random.Generator) -> Callable[[], Any]:
     def one_by_one() -> Any:
         space, actions = envs.single_action_space, [env.sample_action() for env in envs.envs]
-        return concatenate(space, actions, create_empty_array(space, envs.num_envs))
+        rows: Any = create_empty_array(space, envs.num_envs)
+        return concatenate(space, actions, rows)
 
     if found.luban_class:
         choose: Callable[[], Any] = partial(envs.unwrapped.legal_actions, rng)

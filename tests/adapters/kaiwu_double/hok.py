@@ -40,6 +40,7 @@ class Interface:
 class GamecoreClient:
     def __init__(self, server_addr="127.0.0.1:23432", gamecore_req_timeout=30000, default_hero_config=None):
         assert default_hero_config
+        assert gamecore_req_timeout >= 3_600_000, "a game must outlast a trainer's pauses"
 
 
 class HoK1v1:

@@ -23,7 +23,7 @@ def search(lab: Lab) -> None:
             else:
                 judge_without_success(contest)
         except Stop as stop:
-            lab.unchecked |= dict.fromkeys(GAMES, str(stop))
+            lab.cut_short |= dict.fromkeys(GAMES, stop)
         finally:
             contest.record()
         judge_signal(lab, subject)

@@ -2,11 +2,12 @@
 
 import inspect
 import pickle
+from contextlib import closing, suppress
 from typing import Any
 
 import gymnasium as gym
 
-from luban.adapters.legacy import accepts, behaves_as_old, has_modern_spaces
+from luban.adapters.legacy import accepts, has_info, has_modern_spaces, is_foreign
 from luban.adapters.targets import load_target
 from luban.doctor import state
 from luban.doctor.actions import Controls
@@ -96,9 +97,20 @@ def _judge_age(lab: Lab, raw: Any) -> None:
         probe = lab.build_raw(clean=False).unwrapped
         lab.enter("step")
         try:
-            lab.bare = behaves_as_old(probe)
+            lab.bare = _behaves_as_old(probe)
         except Exception:  # exploring will meet this again
             return
         if lab.bare:
             text = "reset or step returns the old form of result, which the wrappers of its id refuse"
             lab.sight("legacy-api", "step", text, place=lab.source.method("step"))
+
+
+def _behaves_as_old(env: Any) -> bool:
+    """The instance is used up."""
+    with closing(env):
+        if is_foreign(type(env)) or not has_modern_spaces(env) or not has_info(env.reset(seed=0)):
+            return True
+        env.action_space.seed(0)
+        with suppress(Exception):  # the action may be an illegal one
+            return len(env.step(env.action_space.sample())) != 5
+    return False

@@ -16,7 +16,7 @@ from luban.doctor import state
 from luban.doctor.ambient import states_of
 from luban.doctor.audit import describe
 from luban.doctor.episode import Episode, varied
-from luban.doctor.lab import Lab, Stop
+from luban.doctor.lab import Inapplicable, Lab
 from luban.doctor.subject import Subject
 
 PIXELS = 10_000_000  # per mode; large frames are drawn less often
@@ -33,7 +33,7 @@ def rendering(lab: Lab) -> None:
         lab.warn("render-broken", "window", text, place=lab.source.find(r"set_mode\("))
     modes = lab.metadata.get("render_modes") or []
     if not modes or lab.is_vector:
-        raise Stop("it declares no render modes")
+        raise Inapplicable("it declares no render modes")
     if isinstance(modes, str):
         text = f"metadata['render_modes'] is the text {modes!r}, not a list"
         lab.sight("render-broken", "render_modes", text, place=lab.source.find("render_modes"))

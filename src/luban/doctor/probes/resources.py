@@ -47,6 +47,9 @@ def _held() -> dict[tuple[str, Any], str]:
         with suppress(OSError):  # the listing's own descriptor is closed by now
             kind = {0o14: "socket", 0o01: "pipe"}.get(os.fstat(descriptor).st_mode >> 12, "file")
             found["file", descriptor] = f"an open {kind}"
+    if os.name == "nt":  # which has no /dev/fd
+        found |= {("file", file.path): "an open file" for file in me.open_files()}
+        found |= {("file", (link.laddr, link.raddr)): "an open socket" for link in me.net_connections()}
     found |= {("temporary file", name): "a temporary file" for name in os.listdir(tempfile.gettempdir())}
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         found |= {("figure", number): "a Matplotlib figure" for number in pyplot.get_fignums()}

@@ -11,7 +11,7 @@ import numpy as np
 from luban.doctor import policies, state, stats
 from luban.doctor.ambient import states_of
 from luban.doctor.episode import Episode
-from luban.doctor.lab import Lab, Stop
+from luban.doctor.lab import Inapplicable, Lab
 from luban.doctor.subject import Bookmark, Subject
 
 STEPS, EPISODE_STEPS, EPISODES = 2600, 110, 80
@@ -41,7 +41,7 @@ class Tape:
         self._recomputed: list[np.ndarray] = []
         rows = self._record()
         if len(rows) < 40:
-            raise Stop("too few steps could be played")
+            raise Inapplicable("too few steps could be played")
         self.episode, self.t = np.array(rows).T
         self.features = np.array([self.episodes[number].observations[t] for number, t in rows])
         self.recomputed = np.array(self._recomputed) if self._recomputed else None

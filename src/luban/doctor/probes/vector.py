@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from luban.doctor.lab import Lab, Stop
+from luban.doctor.lab import Inapplicable, Lab
 from luban.doctor.views import batch_of, declared_mode, info_of
 
 STEPS = 1100
@@ -26,7 +26,7 @@ class Turn:
 def vector(lab: Lab) -> None:
     spec = lab.target.spec
     if not lab.is_vector and not (spec and spec.vector_entry_point):
-        raise Stop("it has no vector form of its own")
+        raise Inapplicable("it has no vector form of its own")
     lab.enter("constructor")
     lab.watchdog.relax(compiles=lab.is_luban)
     env = lab.build_raw() if lab.is_vector else gym.make_vec(spec, 3, **lab.target.settings)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import pytest
 
 import luban
 from luban.adapters.settings import parse_settings
+from luban.adapters.targets import load_target
 
 BATTERY = str(Path(__file__).parents[2] / "examples" / "twins" / "battery.py")
 
@@ -149,3 +150,8 @@ def test_a_run_remembers_the_columns_that_it_was_trained_on(tmp_path):
     luban.train(Unnamed, settings=settings, algo="q", bins=2, steps=200, out=run, quiet=True, media=False)
     (episode,) = luban.play(run, settings={"data": SITE[["load", "price"]]}, explain=True, say=lambda _: None)
     assert episode.total == 3000.25
+
+
+def test_an_ordinary_env_is_given_a_plain_array(tmp_path):
+    target = load_target("CartPole-v1", {"data": read(tmp_path, "a,b\n1,2\n3,4")})
+    assert type(target.settings["data"]) is np.ndarray

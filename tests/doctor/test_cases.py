@@ -28,6 +28,14 @@ def test_a_healthy_env_is_left_alone(name, tmp_path):
     assert len(report.passed) + len(report.skipped) == len(RULES)
 
 
+HEALTHY = [name for name, case in CASES.items() if not case.rule]
+
+
+@pytest.mark.parametrize("name", HEALTHY[5::20])
+def test_healthy_envs_from_across_the_sets_raise_no_alarm(name, tmp_path):
+    luban.assert_healthy(CASES[name].write(tmp_path))
+
+
 def test_a_finding_reproduces_and_every_run_is_the_same(tmp_path):
     target = CASES["junction_b"].write(tmp_path)
     first, second = (luban.check(target) for _ in range(2))

@@ -97,3 +97,29 @@ def test_compare_acts_inside_a_half_open_box(low, high):
             return self.shown()[0], float(action[0]), True, False, {}
 
     assert not luban.compare(Open, Open, seconds=0.2).differences
+
+
+class TwoHeads(Strict):
+    action_space = spaces.Dict([("move", spaces.Discrete(3)), ("fire", spaces.Discrete(2))])
+
+    def action_masks(self):
+        return self.legal(), [True, False]
+
+    def step(self, action):
+        assert action["fire"] == 0
+        return super().step(action["move"])
+
+
+def test_a_mask_follows_the_order_of_a_dict_action():
+    assert luban.play(TwoHeads, explain=True, say=lambda _: None)[0].steps == 9
+    assert luban.bench(TwoHeads, [3], seconds=0.02).batched[3] > 0
+    assert not luban.compare(TwoHeads, TwoHeads, seconds=0.3).differences
+
+
+def test_compare_says_when_only_one_env_gives_the_mask_that_it_needs():
+    class Lenient(Strict):
+        def legal(self):
+            return np.ones(3, bool)
+
+    with pytest.raises(luban.InputError, match="the original fails on an action that its mask forbids"):
+        luban.compare(ByMethod, Lenient, seconds=0.3)

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TimeLimit
@@ -20,7 +21,7 @@ from gymnasium.wrappers import TimeLimit
 from luban.adapters.env_files import guarded, import_file
 from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
 from luban.adapters.registry import VECTOR_ENTRY_POINT
-from luban.engine.tables import column_names, matched
+from luban.engine.tables import NamedTable, column_names, matched
 from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.env import Env
@@ -49,9 +50,10 @@ class Target:
 
     def _tables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Tables as a run can store them, with their column names, and matched to those they replace."""
+        plain = {name: np.asarray(value) for name, value in settings.items() if isinstance(value, NamedTable)}
         if not (self.luban_class and settings):
-            return {}
-        return {
+            return plain
+        return plain | {
             name: matched(name, settings[name], _named(declared.field.default, self.settings.get(name)))
             for name, declared in declarations_of(self.luban_class).items()
             if name in settings and declared.field.role is Role.TABLE

@@ -1,5 +1,6 @@
 """Each of the two envs as flat numbers in the same units, and the policies that both are played with."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from luban.adapters.targets import Target
+from luban.errors import InputError
 from luban.spaces.bounds import finite_bounds
 from luban.spaces.masks import choice_counts, mask_method, mask_of
 
@@ -39,6 +41,16 @@ def _leaves(space: spaces.Space) -> Iterator[spaces.Space]:
         yield space
 
 
+def _flag_order(space: spaces.Space, numbers: Iterator[int]) -> list[int]:
+    """Where each choice lies in a mask, which follows a Dict's own order and not the sorted one."""
+    if isinstance(space, spaces.Dict):
+        parts = {key: _flag_order(part, numbers) for key, part in space.items()}
+        return [number for key in sorted(parts) for number in parts[key]]
+    if isinstance(space, spaces.Tuple):
+        return [number for part in space for number in _flag_order(part, numbers)]
+    return [next(numbers) for _ in range(sum(choice_counts(space)))]
+
+
 def flat(value: Any) -> np.ndarray:
     if isinstance(value, dict | tuple):
         parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
@@ -55,6 +67,7 @@ class Side:
         leaves = list(_leaves(self.env.action_space))
         self.choices = [size for leaf in leaves for size in choice_counts(leaf)]
         self.controls = sum(int(np.prod(leaf.shape)) for leaf in leaves if isinstance(leaf, spaces.Box))
+        self._flags = np.array(_flag_order(self.env.action_space, itertools.count()), int)
         self.uses_mask = False
         self._mask_method = None if self.rules else mask_method(self.env)
         self.observation, self.info = self.env.reset(seed=0)
@@ -65,11 +78,13 @@ class Side:
 
     @property
     def mask(self) -> Any:
-        return mask_of(self.observation, self.info, self._mask_method)
+        """In the order of `choices`, or None where the env gives no flag for each."""
+        mask = mask_of(self.observation, self.info, self._mask_method)
+        return mask[self._flags] if mask is not None and mask.shape == self._flags.shape else None
 
     @property
     def has_mask(self) -> bool:
-        return np.shape(self.mask) == (sum(self.choices),)
+        return self.mask is not None
 
     def by_feature(self, name: str) -> list[Any]:
         """A Luban env's `feature_names` or `sensor_ranges`, in the flat order."""
@@ -97,7 +112,15 @@ class Side:
         taken[starts[:-1] + np.array(picks, int)] = 1
         action = _action(self.env.action_space, iter(picks), iter(wish.controls.tolist()))
         shaped = self.info.get("reward_terms", {}).get("shaping", 0.0) if self.rules else 0.0
-        self.observation, reward, terminated, truncated, self.info = self.env.step(action)
+        try:
+            self.observation, reward, terminated, truncated, self.info = self.env.step(action)
+        except Exception as error:
+            if not self.uses_mask and self.has_mask and not self.mask[taken > 0].all():
+                raise InputError(
+                    f"the {self.role} fails on an action that its mask forbids, and the other env gives no "
+                    "mask to keep to. Give both the same mask"
+                ) from error
+            raise
         shaped -= self.info["reward_terms"].get("shaping", 0.0) if self.rules else 0.0
         return Outcome(
             self.seen(),

@@ -175,17 +175,19 @@ class Fixed(luban.Env):
     action, max_steps, compiled = luban.Discrete(2), 5, False
     x: float = luban.observed(0, 5)
     paid: float = luban.reward()
+    def reset(self):
+        self.x = 1
     def step(self, action):
         self.x += action
         self.paid = 0.1 * action
 
-print([finding.severity for finding in luban.check(Fixed, ignore={ignore}).findings])
+print([(finding.severity, finding.line) for finding in luban.check(Fixed, ignore={ignore}).findings])
 """
 
 
 def test_a_class_in_the_running_script_is_not_blamed_for_the_doctors_own_code(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT.format(ignore=list(all_but("seed-ignored"))))
-    assert subprocess.check_output([sys.executable, script], text=True).strip() == "['note']"
+    assert subprocess.check_output([sys.executable, script], text=True).strip() == "[('note', 8)]"
 
 
 def test_an_env_may_print_what_the_consoles_encoding_lacks(toy, monkeypatch):

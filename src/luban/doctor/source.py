@@ -63,13 +63,16 @@ class Script:
 
 
 def _script_of(classes: list[type]) -> list[Any]:
-    for cls in classes:
-        for member in vars(cls).values():
-            if inspect.isfunction(member) and member.__globals__.get("__name__") == "__main__":
-                script = Script()
-                script.__dict__ = member.__globals__
-                return [script]
-    return []
+    members = [member for cls in classes for member in vars(cls).values() if inspect.isfunction(member)]
+    methods = [member for member in members if member.__globals__.get("__name__") == "__main__"]
+    for method in methods:  # cloudpickle leaves the file's name out of the code
+        if file := method.__globals__.get("__file__"):
+            method.__code__ = method.__code__.replace(co_filename=file)
+    if not methods:
+        return []
+    script = Script()
+    script.__dict__ = methods[0].__globals__
+    return [script]
 
 
 class Source:

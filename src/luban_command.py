@@ -6,6 +6,7 @@ This lies outside the package, whose import registers its envs with Gymnasium. H
 import io
 import os
 import sys
+import warnings
 from importlib.metadata import version
 
 from cyclopts import App
@@ -36,7 +37,9 @@ def main(argv: list[str] | None = None) -> None:
     for order, (name, (function, summary)) in enumerate(COMMANDS.items()):
         app.command(function, name=name, help=summary, sort_key=order)
     try:
-        app(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning  # type: ignore[assignment]
+            app(argv)
     except KeyboardInterrupt:  # while the subcommand is still being imported
         sys.exit(130)
     except Exception as error:
@@ -51,6 +54,17 @@ def main(argv: list[str] | None = None) -> None:
         kind = "" if isinstance(error, LubanError) else f"{type(error).__name__}: "
         print(f"error: {kind}{error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: object
+) -> None:
+    """Luban's own warnings come without the line that raised them."""
+    is_own = (
+        filename.startswith(os.path.join(os.path.dirname(__file__), "luban", "")) and category is UserWarning
+    )
+    shown = f"warning: {message}\n" if is_own else warnings.formatwarning(message, category, filename, lineno)
+    sys.stderr.write(shown)
 
 
 def _reader_has_left() -> bool:

@@ -126,6 +126,54 @@ def test_a_stopped_run_keeps_its_checkpoint(train, tmp_path, monkeypatch, fault)
     assert run.evaluation.return_mean > -0.5
 
 
+@pytest.mark.parametrize("writes", range(7))
+def test_a_full_disk_at_the_start_does_not_strand_the_folder(train, tmp_path, monkeypatch, writes):
+    def fill(descriptor):
+        if not next(left, 0):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    left, options = iter([1] * writes), {"out": tmp_path, "steps": 600, "settings": {"table": np.eye(2)}}
+    with monkeypatch.context() as patch, pytest.raises(luban.LubanError, match="No space left"):
+        patch.setattr(os, "fsync", fill)
+        train("tiny:make_match", **options)
+    with pytest.raises(luban.InputError, match="stopped before its first step"):
+        luban.train(resume=tmp_path)
+    assert train("tiny:make_match", **options).evaluation.return_mean == 1
+
+
+def test_a_run_that_lost_its_record_is_not_taken_for_a_false_start(train, copy):
+    (copy / "run.json").unlink()
+    with pytest.raises(luban.InputError, match="never overwritten"):
+        train("tiny:Match", out=copy)
+
+
+def test_a_resume_leaves_the_event_file_that_tensorboard_is_following(train):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    run = train("tiny:Match", steps=2000)
+    following = reader.EventAccumulator(str(run.folder)).Reload()
+    luban.train(resume=run, steps=4000, quiet=True)
+    steps = [event.step for event in following.Reload().Scalars("seconds")]
+    assert steps == [row["steps"] for row in read_metrics(run)] and steps[-1] >= 4000
+
+
+def test_a_reader_that_locks_files_for_a_while_ends_no_run(train, monkeypatch):
+    """As on Windows."""
+
+    def locked(method, is_locked):
+        def attempt(path, *arguments, **options):
+            if is_locked(path):
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return method(path, *arguments, **options)
+
+        return attempt
+
+    renames, seen = iter([True, False] * 5), []
+    monkeypatch.setattr(Path, "replace", locked(Path.replace, lambda path: next(renames, False)))
+    monkeypatch.setattr(Path, "open", locked(Path.open, lambda p: p.name == "metrics.csv" and len(seen) == 3))
+    run = train("tiny:Match", steps=4000, callback=lambda update: seen.append(update.steps))
+    assert [row["steps"] for row in read_metrics(run)] == seen
+
+
 def test_a_resumed_run_keeps_its_options(copy):
     with pytest.raises(luban.InputError, match="gamma cannot change"):
         luban.train(resume=copy, gamma=0.5)

@@ -18,14 +18,14 @@ def nim(train):
 
 def test_self_play_finds_the_winning_strategy_without_meeting_it(nim, capsys, cli):
     assert [row.opponent for row in nim.evaluations] == ["random", "greedy"]
-    cli(["eval", str(nim.folder), "--opponent", "perfect", "--episodes", "20", "--json"])
+    cli(["eval", str(nim.folder), "--opponent", "perfect", "--episodes", "20", "--openings", "0", "--json"])
     result = json.loads(capsys.readouterr().out)
     assert (result["win_rate"], result["draw_rate"], result["loss_rate"]) == (0.5, 0, 0.5)
     assert [(seat["episodes"], seat["win_rate"]) for seat in result["seats"]] == [(10, 1), (10, 0)]
 
 
 def test_another_run_can_be_the_opponent(nim):
-    assert [seat["win_rate"] for seat in luban.evaluate(nim, 20, opponent=nim).seats] == [1, 0]
+    assert [seat["win_rate"] for seat in luban.evaluate(nim, 20, opponent=nim, openings=0).seats] == [1, 0]
     with pytest.raises(luban.InputError, match=r"neither a bot nor a run\. Did you mean 'perfect'"):
         luban.evaluate(nim, opponent="perfet")
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from luban.adapters.settings import parse_settings
+from luban.adapters.targets import load_target
 from luban.cli.common import ActionSpace, Interpreted, Settings
 from luban.training.options import ALGOS, FIELDS
 
@@ -113,12 +114,14 @@ def evaluate(
     *,
     episodes: int = 100,
     opponent: str | None = None,
+    openings: int | None = None,
     settings: Settings = None,
     seed: int = 0,
     which: Literal["best", "latest"] = "best",
     stochastic: bool | None = None,
     episode_limit: int | None = None,
     target: str | None = None,
+    discretise: str | None = None,
     interpreted: Interpreted = False,
     json: Switch = False,
 ) -> None:
@@ -132,6 +135,8 @@ def evaluate(
         How many to play.
     opponent
         In a game: a bot's name or another run.
+    openings
+        In a game: the random steps that begin each. By default, enough for most games to differ.
     seed
         Chooses the episodes; none of them was met in training.
     which
@@ -142,6 +147,8 @@ def evaluate(
         Cut episodes after this many steps.
     target
         The env to play in, if not the one that the run names.
+    discretise
+        For a table: file.py:function, if not the one that the run names.
     json
         Print one JSON object and nothing else.
     """
@@ -152,12 +159,14 @@ def evaluate(
             run,
             episodes,
             opponent=opponent,
+            openings=openings,
             settings=_settings(settings, interpreted),
             seed=seed,
             which=which,
             stochastic=stochastic,
             episode_limit=episode_limit,
             target=target,
+            discretise=load_target(discretise).creator if discretise else None,
         )
     if json:
         print(json_module.dumps(result.to_json()))

@@ -22,25 +22,37 @@ def mask_method(env: gym.Env) -> MaskMethod | None:
     return env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
 
 
-def masks_given(observation: Any, info: Any, method: MaskMethod | None) -> Iterator[tuple[str, np.ndarray]]:
+def masks_given(
+    observation: Any, info: Any, method: MaskMethod | None, space: Any = None
+) -> Iterator[tuple[str, np.ndarray]]:
     """Each place that holds a mask, best first, with its flags in the env's own dtype."""
     for name, holder in (("info", info), ("obs", observation)):
         if isinstance(holder, dict) and holder.get(MASK_KEY) is not None:
-            yield f"{name}[{MASK_KEY!r}]", _flat(holder[MASK_KEY])
+            yield f"{name}[{MASK_KEY!r}]", flags_of(holder[MASK_KEY], space)
     if method and (mask := method()) is not None:
-        yield "action_masks()", _flat(mask)
+        yield "action_masks()", flags_of(mask, space)
 
 
-def mask_of(observation: Any, info: Any, method: MaskMethod | None) -> np.ndarray | None:
+def mask_of(observation: Any, info: Any, method: MaskMethod | None, space: Any = None) -> np.ndarray | None:
     """The mask of the present step, or None where the env gives none."""
-    for _, flags in masks_given(observation, info, method):
+    for _, flags in masks_given(observation, info, method, space):
         return flags.astype(bool)
     return None
 
 
-def _flat(mask: Any) -> np.ndarray:
+def flags_of(mask: Any, space: Any) -> np.ndarray:
+    """A flat mask from any of the forms that Gymnasium's `space.sample` takes."""
+    if mask is None:
+        return np.ones(sum(choice_counts(space)), np.int8)
+    if isinstance(mask, Mapping):
+        parts = space.items() if isinstance(space, Mapping) else dict.fromkeys(mask).items()
+        return np.concatenate([flags_of(mask.get(key), part) for key, part in parts])
+    if isinstance(space, spaces.MultiBinary) and np.size(mask) == np.prod(space.shape):
+        forced = np.ravel(mask)  # 0 and 1 force that value, and 2 leaves it free
+        return np.column_stack([forced != 1, forced != 0]).ravel()
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):  # a row for each part
-        return np.concatenate([_flat(part) for part in mask if part is not None])
+        is_aligned = isinstance(space, spaces.Tuple | tuple) and len(space) == len(mask)
+        return np.concatenate([flags_of(row, space[i] if is_aligned else None) for i, row in enumerate(mask)])
     return np.ravel(mask)
 
 
@@ -91,7 +103,7 @@ class MaskKeeper(gym.Wrapper):
         return self._last
 
     def mask(self) -> np.ndarray | None:
-        return mask_of(self._last[0], self._last[-1], self._method)
+        return mask_of(self._last[0], self._last[-1], self._method, self.action_space)
 
     def sample_action(self) -> Any:
         return sample_legal(self.action_space, self.mask())

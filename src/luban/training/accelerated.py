@@ -1,7 +1,8 @@
 """What the JAX learners share: the backend, and state that can be saved."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from platformdirs import user_cache_dir
 
 from luban.training.blueprint import Blueprint
@@ -21,6 +23,8 @@ from luban.training.options import Options
 from luban.training.policy import Policy, decide
 from luban.training.spaces import Arrays
 
+CACHE_BYTES = 256 << 20
+
 
 @jax.custom_vjp
 def _dense(x: Any, weight: Any, bias: Any) -> Any:
@@ -30,7 +34,7 @@ def _dense(x: Any, weight: Any, bias: Any) -> Any:
 def _dense_gradients(saved: tuple[Any, Any], gradient: Any) -> tuple[Any, Any, Any]:
     x, weight = saved
     # On a CPU, XLA sums over rows several times faster as a product than as a reduction.
-    return gradient @ weight.T, x.T @ gradient, (jnp.ones((1, len(gradient))) @ gradient)[0]
+    return gradient @ weight.T, x.T @ gradient, (jnp.ones((1, len(gradient)), gradient.dtype) @ gradient)[0]
 
 
 _dense.defvjp(lambda x, weight, bias: (x @ weight + bias, (x, weight)), _dense_gradients)
@@ -38,7 +42,7 @@ JAX = Backend(jnp, _dense, jax.nn.relu)
 
 
 def configure_jax() -> None:
-    """Keep compiled programs on disk, and give XLA half of the cores, unless the user has said otherwise."""
+    """Give XLA half of the cores, unless the user has said otherwise."""
     # Every result is needed at once, so handing a call to another thread would only add a wait.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if "PJRT_NPROC" not in os.environ:  # both are read once, as JAX starts
@@ -48,14 +52,39 @@ def configure_jax() -> None:
             jax.devices()
         finally:
             del os.environ["PJRT_NPROC"]  # so that no child process inherits it
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
-        with suppress(OSError):  # a full disk leaves empty entries, which JAX would never write again
-            for entry in folder.glob("*-cache"):
-                if not entry.stat().st_size:
-                    entry.unlink()
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextmanager
+def cached_programs() -> Iterator[None]:
+    """Keep what JAX compiles meanwhile in Luban's cache, unless the user has a cache of their own."""
+    config: Any = jax.config
+    if config.jax_compilation_cache_dir is not None:
+        yield
+        return
+    folder = Path(os.environ.get("LUBAN_CACHE_DIR") or user_cache_dir("luban")) / "jax"
+    _trim(folder)
+    threshold = config.jax_persistent_cache_min_compile_time_secs
+    _use_cache(str(folder), 0)
+    try:
+        yield
+    finally:
+        _use_cache(None, threshold)
+
+
+def _use_cache(folder: str | None, least_seconds: float) -> None:
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", least_seconds)
+    reset_cache()
+
+
+def _trim(folder: Path) -> None:
+    """Drop the oldest entries, and the empty ones that a full disk leaves and JAX would never write again."""
+    with suppress(OSError):  # another process may be doing the same
+        total = 0
+        for entry in sorted(folder.glob("*-cache"), key=os.path.getmtime, reverse=True):
+            total += (size := entry.stat().st_size)
+            if not size or total > CACHE_BYTES:
+                entry.unlink()
 
 
 class CompiledPolicy(Policy):

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from luban.adapters.facade import Facade
 from luban.errors import InputError, LubanError
 from luban.training.blueprint import Interface
+from luban.training.cursors import Tour
 from luban.training.heads import Action, Decoder
 from luban.training.policy import MASK_KEY
 from luban.training.spaces import Arrays, join, split
@@ -35,12 +37,13 @@ class Arena:
     acting: np.ndarray | None = None  # in a game played in turns, the rows whose action will be read
     in_turns = rows_differ = False
 
+    tour: Tour | None = None  # where given, it places each episode in the env's data
     first_cuts: np.ndarray | None
     finished: list[Episodes]
 
     def __init__(self, env: Any, copies: int, seed: int, limit: int | None = None) -> None:
         self.env, self.copies, self.limit = env, copies, limit
-        inner = getattr(env, "unwrapped", env)
+        inner = self.inner = getattr(env, "unwrapped", env)
         self.metric_names = getattr(inner, "metric_names", None)  # only Luban's interface has them
         self.trusted = bool(getattr(inner, "compiled", False))  # it refuses NaNs itself
 
@@ -50,7 +53,11 @@ class Arena:
         self._start(obs, info)
 
     def restart(self, seed: int) -> None:
-        self._start(*self.env.reset(seed=seed))
+        first = self.env.reset(seed=seed)
+        if self.tour:  # the seed has just cleared the cursors
+            self.tour.move(self.inner.batch, np.arange(self.copies))
+            first = self.env.reset()
+        self._start(*first)
 
     def stagger(self, length: int, rng: np.random.Generator) -> None:
         """Cut each copy's present episode at a random step, so that a rollout sees every stage of one."""
@@ -60,6 +67,11 @@ class Arena:
         obs, reward, terminated, truncated, info = self.env.step(self._actions(action))
         self.clock += 1
         self.lengths += 1
+        if MASK_KEY in info and not self.interface.masked and self.interface.choosers:
+            raise InputError(
+                "the env gives an action mask after a step but none at a reset, so the first action could be "
+                "illegal. Give one at the reset too"
+            )
         self._observe(obs, info)
         reward = self._rewards(reward)
         if not self.trusted:
@@ -76,8 +88,12 @@ class Arena:
         step = Step(self.obs, self.mask, reward, self._by_row(terminated), self._by_row(ended), self.acting)
         if ended.any():
             if over.any():
+                if isinstance(self.inner, Facade) and "reward_terms" not in info:  # only the limit ended them
+                    info = self.inner.info_in(self.inner.batch.show(), with_totals=True)
                 self._record(np.flatnonzero(self._by_row(over)), info, over & ~(terminated | truncated))
             self.returns[step.ended], self.lengths[ended] = 0, 0
+            if self.tour:
+                self.tour.move(self.inner.batch, np.flatnonzero(ended))
             self._reset(ended)
         return step
 
@@ -145,7 +161,7 @@ class Arena:
             totals |= {f"metric/{name}": column(info, name) for name in self.metric_names if name in info}
             totals |= {"outcome": column(info, "outcome")} if "outcome" in info else {}
             episodes["return"] -= totals.get("reward/shaping", 0)
-            episodes |= {name: np.where(was_cut, np.nan, values) for name, values in totals.items()}
+            episodes |= totals
         self.finished.append(episodes)
 
     def _require_finite(self, reward: np.ndarray) -> None:

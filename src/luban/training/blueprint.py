@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from luban.errors import InputError
 from luban.model.actions import Head
 from luban.training.spaces import Leaf, heads_of, leaves_of
 
@@ -27,10 +26,11 @@ class Interface:
 
     @classmethod
     def of(cls, env: Any, masked: bool) -> "Interface":
-        """Read a vector env or a batch of games."""
+        """Read an env, a vector env or a batch of games."""
         inner = getattr(env, "unwrapped", env)
-        observations = tuple(leaves_of(env.single_observation_space))
-        actions = tuple(leaves_of(env.single_action_space))
+        each = "single_" * hasattr(env, "single_action_space")
+        observations = tuple(leaves_of(getattr(env, f"{each}observation_space")))
+        actions = tuple(leaves_of(getattr(env, f"{each}action_space")))
         layout = getattr(inner, "action_layout", None)
         if layout is not None and layout.mixed:
             order = [head.name for head in layout.heads]
@@ -65,21 +65,6 @@ class Interface:
     def num_controls(self) -> int:
         return sum(head.size for head in self.heads if not head.discrete)
 
-    def require_same(self, now: "Interface", what: str) -> None:
-        """Refuse an env that a policy made for this interface would misread."""
-        for part, before, after in [
-            ("observation", self.observations, now.observations),
-            ("action", self.actions, now.actions),
-        ]:
-            old, new = (", ".join(map(str, leaves)) for leaves in (before, after))
-            if old != new:
-                raise InputError(f"{what} was trained with the {part} {old}, but the env now has {new}")
-        if self.mask_width != now.mask_width or (self.masked and not now.masked):
-            raise InputError(f"{what} was trained with action masks that the env no longer gives")
-        for old_names, new_names in zip(self.features or (), now.features or (), strict=False):
-            if old_names != new_names and sorted(old_names) == sorted(new_names):
-                raise InputError(f"{what} was trained with the env's features in another order")
-
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -94,6 +79,7 @@ class Blueprint:
     shared: bool = False  # whether the last outputs are a critic's
     bins: int = 0  # for a table over a Box
     discretiser: str | None = None  # for a table: "env", or the name of the user's function
+    origins: tuple[tuple[float, ...], ...] = ()  # by leaf: what is taken from numbers too large for float32
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -3,15 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import psutil
-
 from luban.errors import InputError
 from luban.training import features
 from luban.training.blueprint import Blueprint, Interface
+from luban.training.footprint import fitted
 from luban.training.networks import multiplications
 from luban.training.options import FIELDS, Options, takes
-from luban.training.spaces import storage_for
 from luban.training.states import count_states
 
 DEFAULT_EPISODE_LIMIT = 10_000
@@ -20,7 +17,6 @@ AUTOMATIC_TABLE_CELLS = 50_000  # beyond this a network's generalisation usually
 MAX_INPUTS = 200_000
 LARGEST_FLAT_GRID = 2048  # inputs; on a CPU a plain layer reads a smaller grid more cheaply
 MULTIPLICATIONS_IN_A_RUN = 2.5e12  # what two cores do in under two minutes
-REPLAY_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,7 @@ class Traits:
     self_play: bool
     max_steps: int | None
     num_states: int | None  # of a discretiser, where one is supplied
+    origins: tuple[tuple[float, ...], ...]  # see `Blueprint`
 
 
 def choose_algo(traits: Traits, given: dict[str, Any]) -> tuple[str, str]:
@@ -61,7 +58,7 @@ def _misfit(algo: str, traits: Traits) -> str | None:
         return "one Discrete action"
     if algo == "sac" and interface.choosers:
         return "continuous actions only"
-    if algo == "sac" and not all(np.isfinite(leaf.low + leaf.high).all() for leaf in interface.actions):
+    if algo == "sac" and not all(leaf.bounded().all() for leaf in interface.actions):
         return "actions with finite bounds"
     return None
 
@@ -96,7 +93,7 @@ def complete(traits: Traits, given: dict[str, Any]) -> Options:
         options = replace(options, steps=int(FIELDS["steps"].metadata["high"]))
     if options.bot_share + options.pool_share > 1 + 1e-9:
         raise InputError("bot_share and pool_share must not add up to more than 1")
-    return _within_memory(interface, options, given)
+    return fitted(blueprint_for(interface, options), options, given)
 
 
 def _ppo(traits: Traits, inputs: int) -> dict[str, Any]:
@@ -183,25 +180,6 @@ def _table_rows(traits: Traits, options: Options) -> int:
             f"limit is {MAX_TABLE_CELLS:,} values. Use fewer bins, a coarser discretiser, dqn or ppo"
         )
     return rows
-
-
-def _within_memory(interface: Interface, options: Options, given: dict[str, Any]) -> Options:
-    row = sum(array.nbytes for array in storage_for(interface.observations, 1)) + interface.mask_width + 64
-    batch = options.num_envs * options.rollout
-    needed = 3.0 * batch * row
-    if options.algo != "ppo":
-        buffer = given.get("buffer", min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row)))
-        options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))
-        needed = 2 * row * (options.buffer + 2 * max(batch * options.replay_ratio, options.minibatch))
-    if options.algo != "q":  # a network's inputs and outputs, with their gradients
-        widths = sum(map(features.width, interface.observations)) + sum(options.hidden) + interface.mask_width
-        needed += 16 * max(min(options.minibatch, batch), options.num_envs) * widths
-    if needed > psutil.virtual_memory().total:
-        raise InputError(
-            f"these options need {needed / 2**30:,.1f} GiB for samples, which is more than this machine has. "
-            "Lower num_envs, rollout, minibatch or buffer"
-        )
-    return options
 
 
 def blueprint_for(interface: Interface, options: Options, discretiser: str | None = None) -> Blueprint:

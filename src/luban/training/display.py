@@ -76,6 +76,11 @@ def details(evaluation: Evaluation) -> list[str]:
         f"in {seat['episodes']} games."
         for seat in evaluation.seats
     ]
+    if evaluation.openings:
+        steps = f"{evaluation.openings} random step{'s' * (evaluation.openings > 1)}"
+        lines.append(f"Each game began with {steps}, so that the games differ.")
+    if (distinct := evaluation.distinct_games) and distinct < evaluation.episodes:
+        lines.append(f"Distinct games: {distinct:,}. The intervals count only those.")
     if evaluation.success_interval:
         lines.append(f"Success, 95% interval: {_range(evaluation.success_interval, _percent)}.")
     for title, values in (("Reward terms", evaluation.reward_terms), ("Metrics", evaluation.metrics)):

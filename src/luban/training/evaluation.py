@@ -10,14 +10,17 @@ from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
 from luban.training.arena import Arena
+from luban.training.changes import check_fit
 from luban.training.defaults import DEFAULT_EPISODE_LIMIT
+from luban.training.footprint import affordable_copies
 from luban.training.games import Rival
 from luban.training.options import checked
 from luban.training.policy import Policy
-from luban.training.scores import Evaluation, play
+from luban.training.scores import Evaluation
 from luban.training.seeds import Use, env_seed, generator, seeded_globals
 from luban.training.states import Discretiser
 from luban.training.storage import reading
+from luban.training.trials import Trials
 from luban.training.worlds import World, declared_limit, is_game
 
 Settings = Mapping[str, Any] | None
@@ -30,6 +33,7 @@ def evaluate(
     *,
     opponent: runs.RunPath | None = None,
     settings: Settings = None,
+    openings: int | None = None,
     seed: int = 0,
     which: str = "best",
     stochastic: bool | None = None,
@@ -41,7 +45,10 @@ def evaluate(
 
     In a game it takes each seat in turn against `opponent`, a bot's name or another run. By default that
     is the last bot that it was trained against. A policy file from outside a run needs a `target`.
+    `openings` is the number of random steps that begin each game; by default, enough for most to differ.
     """
+    if openings is not None and not (isinstance(openings, int) and openings >= 0):
+        raise InputError(f"openings must be a whole number from 0 up, not {openings!r}")
     given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
     episodes, seed = given["eval_episodes"], given["seed"]
     is_alone = Path(run).suffix == ".safetensors" and not runs.is_run(Path(run).parent)
@@ -54,6 +61,7 @@ def evaluate(
     policy.stochastic = policy.stochastic if stochastic is None else stochastic
     trained_with = options.get("num_envs", 1024 if opened.luban_class else 16)
     copies = min(episodes, 1024 if opened.luban_class and trained_with > 16 else trained_with)
+    copies = min(copies, affordable_copies(policy.interface))
     first_seed = env_seed(seed, Use.EVALUATION, 1)
     with (
         seeded_globals(seed),
@@ -66,23 +74,22 @@ def evaluate(
             trained_against = np.ravel(opened.settings.get("opponent", options.get("bots", "random")))
             opponent = opponent or str(trained_against[-1])
             arena = _match(world, copies, first_seed, opponent)
-        elif opponent is not None:
-            raise InputError(f"{opened.name} has one player, so it takes no opponent")
+        elif opponent is not None or openings:
+            raise InputError(f"{opened.name} has one player, so it takes no opponent or openings")
         else:
             arena = world.solo(copies, first_seed)
         if arena.limit is None and not declared_limit(opened, arena.env):
             arena.limit = DEFAULT_EPISODE_LIMIT
-        policy.interface.require_same(arena.interface, f"the run {Path(run)}")
-        return Evaluation.of(play(policy, arena, episodes), _name(opponent) if opponent else None)
+        check_fit(policy.interface, arena.interface, run, opened)
+        played = Trials(world, arena, openings).play(policy, episodes, first_seed)
+        return Evaluation.of(played, _name(opponent) if opponent else None)
 
 
 def _open_run(
     run: runs.RunPath, which: str, settings: Settings, target: Any, discretise: Discretiser | None
 ) -> Opened:
     opened = runs.open_target(run, settings, target)
-    policy = Policy.read(runs.policy_file(run, which))
-    if source := policy.blueprint.discretiser:
-        policy.discretise = discretise or runs.find_discretiser(source, runs.folder_of(run), opened)
+    policy = runs.load_for(opened, run, which, discretise)
     with reading(runs.folder_of(run) / runs.RECORD):
         return opened, policy, checked(runs.read_record(run)["options"])
 
@@ -117,8 +124,8 @@ def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Aren
             f"the opponent {_name(opponent)!r} is neither a bot nor a run. "
             + suggest(_name(opponent), [*bots, *trained])
         )
-    rival = runs.load(opponent)
+    rival = runs.load_for(world.target, opponent)
     rival.rng = generator(seed, Use.EVALUATION, 2)
     arena = world.match(copies, seed, rivals=[Rival(rival, np.arange(copies))])
-    rival.interface.require_same(arena.interface, f"the opponent {_name(opponent)}")
+    check_fit(rival.interface, arena.interface, opponent, world.target)
     return arena

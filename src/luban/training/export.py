@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from luban.errors import InputError, LubanError
 from luban.training import runs
+from luban.training.features import centred
 from luban.training.heads import Action, Decoder
 from luban.training.networks import NUMPY, Backend
 from luban.training.policy import MASK_KEY, Policy, decide
@@ -81,8 +83,9 @@ def _input_name(leaf: Leaf) -> str:
 
 def _inputs(policy: Policy) -> Signature:
     interface, inputs = policy.interface, {}
-    for leaf in interface.observations:
-        inputs[_input_name(leaf)] = leaf.shape, "float32" if leaf.dtype.startswith("float") else leaf.dtype
+    for leaf, origin in zip_longest(interface.observations, policy.blueprint.origins):
+        is_narrowed = leaf.dtype.startswith("float") and not origin
+        inputs[_input_name(leaf)] = leaf.shape, "float32" if is_narrowed else leaf.dtype
     if policy.blueprint.discretiser:
         inputs = {"state": ((), "int64")}
     if interface.masked:
@@ -100,7 +103,7 @@ def _run(backend: Backend, policy: Policy, inputs: dict[str, Any], physical: boo
         obs = [inputs[_input_name(leaf)] for leaf in interface.observations]
         for index, sensors in enumerate(interface.sensors or () if physical else ()):
             obs[index] = _sensed(xp, interface.observations[index], sensors, obs[index])
-        outputs, memory = policy.outputs(backend, tuple(obs), inputs.get("memory"))
+        outputs, memory = policy.outputs(backend, centred(policy.blueprint, tuple(obs)), inputs.get("memory"))
     action = decide(backend, policy.blueprint, policy.weights, outputs, inputs.get(MASK_KEY), None)
     if physical and interface.sensors:
         named = _in_units(xp, policy, action)
@@ -154,6 +157,6 @@ def _random_inputs(policy: Policy, inputs: Signature, physical: bool) -> dict[st
     for name, (shape, dtype) in inputs.items():
         low, high = ranges[name]
         unit = rng.random((CHECKED_ROWS, *shape))
-        values = low + unit * (high - low) if dtype == "float32" else np.floor(low + unit * (high - low + 1))
+        values = low + unit * (high - low) if "float" in dtype else np.floor(low + unit * (high - low + 1))
         feed[name] = values.astype(dtype)
     return feed

@@ -11,6 +11,8 @@ from luban.training.spaces import Arrays, Leaf, storage_for, take
 CLIP = 5.0  # standard deviations
 MOST_TILE_KINDS = 16
 ROWS_SAMPLED = 2048
+MOST_NUMBERS_SAMPLED = 1 << 23
+FAR_FROM_ZERO = 1 << 16  # beyond this, float32 takes steps of about a hundredth or more
 
 
 def is_grid(leaf: Leaf) -> bool:
@@ -44,6 +46,27 @@ def is_convolved(blueprint: Blueprint, leaf: Leaf) -> bool:
 
 def flat_leaves(blueprint: Blueprint) -> list[Leaf]:
     return [leaf for leaf in blueprint.interface.observations if not is_convolved(blueprint, leaf)]
+
+
+def origins_of(leaves: Sequence[Leaf], first: Arrays) -> tuple[tuple[float, ...], ...]:
+    """The first readings of 64-bit numbers that lie far from zero, such as clocks and balances."""
+    origins = []
+    for leaf, array in zip(leaves, first, strict=True):
+        readings = array[0].ravel().astype(float)
+        is_wide = leaf.dtype.endswith("64") and not (is_one_hot(leaf) or is_grid(leaf))
+        far = is_wide & (np.abs(readings) > FAR_FROM_ZERO)
+        origins.append(tuple(np.where(far, readings, 0).tolist()) if far.any() else ())
+    return tuple(origins) if any(origins) else ()
+
+
+def centred(blueprint: Blueprint, obs: Arrays) -> Arrays:
+    """The env's observations as a network takes them: in float32, a clock would lose its seconds."""
+    if not blueprint.origins:
+        return obs
+    return tuple(
+        (array.astype(np.float64) - np.reshape(origin, leaf.shape)).astype(np.float32) if origin else array
+        for leaf, array, origin in zip(blueprint.interface.observations, obs, blueprint.origins, strict=True)
+    )
 
 
 def vector(xp: Any, blueprint: Blueprint, obs: Arrays) -> Any:
@@ -104,8 +127,8 @@ class Normaliser:
     def update(self, obs: Arrays, rng: np.random.Generator) -> None:
         if not (self.blueprint.normalise and self.measured.any()):
             return
-        if len(obs[0]) > ROWS_SAMPLED:
-            obs = take(obs, rng.integers(len(obs[0]), size=ROWS_SAMPLED))
+        if len(obs[0]) > (most := min(ROWS_SAMPLED, MOST_NUMBERS_SAMPLED // len(self.measured))):
+            obs = take(obs, rng.integers(len(obs[0]), size=most))
         numbers = vector(np, self.blueprint, obs).astype(float)
         count, mean, variance = self.moments
         share = len(numbers) / (count + len(numbers))

@@ -8,6 +8,7 @@ import numpy as np
 
 from luban.errors import InputError, suggest
 from luban.training.arena import Arena
+from luban.training.baselines import RandomPlayer
 from luban.training.heads import Action
 from luban.training.policy import Player
 from luban.training.spaces import join, split, take
@@ -31,6 +32,7 @@ class GameArena(Arena):
     """
 
     rows_differ = True
+    openings: np.ndarray | None = None  # for each game, the first steps, in which every seat plays at random
 
     def __init__(
         self,
@@ -52,6 +54,7 @@ class GameArena(Arena):
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
+        self.opener = RandomPlayer(self.interface, np.random.default_rng([seed, 1]))
         for rival in self.rivals:
             if rival.player:  # a league seats its rivals only once the run begins
                 rival.player.reset()
@@ -68,6 +71,10 @@ class GameArena(Arena):
         for rival, seats in zip(self.rivals, self.rival_seats, strict=True):
             mask = None if self.all_masks is None else self.all_masks[seats]
             moves.append((seats, rival.player.act(take(self.all_obs, seats), mask, self._to_move(seats))))
+        if self.openings is not None and (opening := self.lengths < self.openings).any():
+            seats = np.nonzero(opening[:, None].repeat(self.seats, 1))
+            mask = None if self.all_masks is None else self.all_masks[seats]
+            moves.append((seats, self.opener.act(take(self.all_obs, seats), mask)))
         for seats, move in moves:
             for whole, part in zip(actions, self.decode(np, move), strict=True):
                 whole[seats] = part

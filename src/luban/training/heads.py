@@ -63,8 +63,8 @@ def draw_noise(interface: Interface, rng: np.random.Generator, rows: int) -> Act
 
 def control_range(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     """The middle and half-width that map [-1, 1] onto a Box."""
-    low, high = finite_bounds(*leaf.bounds())
-    return ((low + high) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
+    low, high = finite_bounds(*leaf.limits())
+    return (low + high) / 2, (high - low) / 2
 
 
 class Decoder:
@@ -72,19 +72,22 @@ class Decoder:
 
     def __init__(self, interface: Interface) -> None:
         self.leaves = interface.actions
-        self.ranges = [control_range(leaf) for leaf in self.leaves]
-        self.bounds = [
-            [b.astype(int if leaf.discrete else "f") for b in leaf.bounds()] for leaf in self.leaves
-        ]
+        # Rounded to float32, the bounds of a wider type may lie outside the space.
+        self.types = ["f4" if leaf.dtype in ("float16", "float32") else "f8" for leaf in self.leaves]
+        typed = list(zip(self.leaves, self.types, strict=True))
+        self.ranges = [np.array(control_range(leaf), kind) for leaf, kind in typed]
+        self.bounds = [np.array(leaf.bounds(), int if leaf.discrete else kind) for leaf, kind in typed]
 
     def __call__(self, xp: Any, action: Action) -> Arrays:
         parts, choice, control = [], 0, 0
-        for leaf, (middle, half), (low, high) in zip(self.leaves, self.ranges, self.bounds, strict=True):
+        for leaf, kind, (middle, half), (low, high) in zip(
+            self.leaves, self.types, self.ranges, self.bounds, strict=True
+        ):
             if leaf.discrete:
                 part = action.choices[choice : choice + leaf.size].T + low
                 choice += leaf.size
             else:
-                part = action.controls[control : control + leaf.size].T * half + middle
+                part = action.controls[control : control + leaf.size].T.astype(kind) * half + middle
                 part = xp.minimum(xp.maximum(part, low), high)
                 part = part if leaf.dtype.startswith("float") else xp.round(part)
                 control += leaf.size

@@ -7,11 +7,13 @@ import numpy as np
 
 from luban.training.arena import Arena, Episodes, merged
 from luban.training.baselines import IdlePlayer, RandomPlayer
-from luban.training.options import Options
+from luban.training.footprint import affordable_copies
+from luban.training.plan import Plan
 from luban.training.policy import Player, Policy
 from luban.training.ratings import fit_ratings
-from luban.training.scores import Evaluation, play, selected, standard_error
+from luban.training.scores import Evaluation, selected, standard_error
 from luban.training.seeds import Use, env_seed, generator
+from luban.training.trials import Trials
 from luban.training.worlds import World, declared_limit
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
@@ -34,34 +36,34 @@ class Findings:
 class Judge:
     """Plays the same starts at every check, which training and the final measurement never see."""
 
-    def __init__(
-        self, world: World, options: Options, compiled: bool, self_play: bool, findings: Findings
-    ) -> None:
+    def __init__(self, world: World, plan: Plan, findings: Findings) -> None:
+        options, compiled, self_play = plan.options, plan.compiled, plan.self_play
+        interface = plan.blueprint.interface
         self.options, self.compiled, self.findings = options, compiled, findings
         self.bots = options.bots if self_play else ()
         self.threshold = None if self_play else world.target.reward_threshold
-        self.arena: Arena
+        arena: Arena
         if self.bots:
             each = 64 if compiled else 2
             names = [name for name in self.bots for _ in range(each)]
-            self.arena = world.match(len(names), self._seed(Use.VALIDATION), names)
+            arena = world.match(len(names), self._seed(Use.VALIDATION), names)
         else:
-            self.arena = world.solo(
-                128 if compiled else min(options.num_envs, 16), self._seed(Use.VALIDATION)
-            )
-        self.longest = declared_limit(world.target, self.arena.env) or 0
+            copies = min(128, affordable_copies(interface)) if compiled else min(options.num_envs, 16)
+            arena = world.solo(copies, self._seed(Use.VALIDATION))
+        self.trials, self.interface, self.rows = Trials(world, arena), arena.interface, arena.rows
+        self.longest = declared_limit(world.target, arena.env) or 0
 
     @property
     def episodes(self) -> int:
         """In one check. Where they are short, more of them steady it."""
         if self.bots or "random" not in self.findings.baselines:
-            return max(self.arena.rows, 0 if self.bots else 8)
+            return max(self.rows, 0 if self.bots else 8)
         length = max(self.findings.baselines["random"]["length_mean"], self.longest / 4)
         affordable = min(512, 10_000 / length) if self.compiled else min(128, 1000 / length)
-        return max(self.arena.rows, 8, int(affordable))
+        return max(self.rows, 8, int(affordable))
 
     def measure_baselines(self) -> None:
-        interface, rng = self.arena.interface, generator(self.options.seed, Use.EVALUATION)
+        interface, rng = self.interface, generator(self.options.seed, Use.EVALUATION)
         players: list[Player] = [RandomPlayer(interface, rng), IdlePlayer(interface)]
         baselines = {}
         for name, player in zip(("random", "do nothing"), players, strict=True):
@@ -75,8 +77,7 @@ class Judge:
     def check(self, policy: Policy, steps: int) -> tuple[bool, dict[str, float]]:
         """Whether this policy is the one to keep, and what was measured."""
         findings = self.findings
-        episodes = self._play(policy, Use.VALIDATION, self.arena.rows if self.bots else self.episodes)
-        scores = (episodes["outcome"] + 1) / 2 if self.bots else episodes["return"]
+        episodes, scores = self._validate(policy)
         check: dict[str, Any] = {
             "steps": steps,
             "score": float(scores.mean()),
@@ -107,6 +108,24 @@ class Judge:
         findings.next_check = steps + max(gap, (6 if self.compiled else 2) * self._cost(episodes))
         return is_best, report
 
+    def scores_as_before(self, best: Policy) -> bool:
+        checks = [check for check in self.findings.checks if check["steps"] == self.findings.best_steps]
+        scores = self._validate(best)[1]
+        if not checks:
+            return True
+        shift, errors = (
+            abs(scores.mean() - checks[-1]["score"]),
+            (standard_error(scores), checks[-1]["error"]),
+        )
+        return bool(shift <= 3 * np.hypot(*errors) + 1e-6 * abs(scores.mean()))
+
+    def start_over(self, best: Policy) -> None:
+        """Forget what was measured, and set the best policy as the one to beat."""
+        findings = self.findings
+        findings.checks, findings.baselines, findings.solved_steps = [], {}, None
+        self.measure_baselines()
+        self.check(best, findings.best_steps)
+
     def has_settled(self, steps: int) -> bool:
         """Whether the policy has left the baselines behind, and twice the steps would add almost nothing."""
         findings = self.findings
@@ -128,13 +147,13 @@ class Judge:
         count = self._enough(max(check["length"] for check in self.findings.checks[-3:]))
         if not self.bots:
             return [Evaluation.of(self._play(policy, Use.EVALUATION, count))]
-        rounds = -(-count * len(self.bots) // self.arena.rows)
-        episodes = self._play(policy, Use.EVALUATION, rounds * self.arena.rows)
+        rounds = -(-count * len(self.bots) // self.rows)
+        episodes = self._play(policy, Use.EVALUATION, rounds * self.rows)
         return [Evaluation.of(part, name) for name, part in self._by_bot(episodes)]
 
     def ratings(self) -> dict[str, dict[str, float]]:
         checks = self.findings.checks
-        policies, bots = fit_ratings([check["points"] for check in checks], self.arena.rows // len(self.bots))
+        policies, bots = fit_ratings([check["points"] for check in checks], self.rows // len(self.bots))
         return {"bots": bots, "policies": {str(c["steps"]): r for c, r in zip(checks, policies, strict=True)}}
 
     def _enough(self, length: float) -> int:
@@ -160,17 +179,21 @@ class Judge:
                 return False
         return False
 
+    def _validate(self, policy: Policy) -> tuple[Episodes, np.ndarray]:
+        """The episodes of a check, and the score of each."""
+        episodes = self._play(policy, Use.VALIDATION, self.episodes)
+        return episodes, (episodes["outcome"] + 1) / 2 if self.bots else episodes["return"]
+
     def _play(self, player: Player, use: Use, episodes: int, *salt: int) -> Episodes:
-        self.arena.restart(self._seed(use, *salt))
         if isinstance(player, Policy):
             player.rng = generator(self.options.seed, use, *salt)
-        return play(player, self.arena, episodes)
+        return self.trials.play(player, episodes, self._seed(use, *salt))
 
     def _seed(self, use: Use, *salt: int) -> int:
         return env_seed(self.options.seed, use, *salt)
 
     def _by_bot(self, episodes: Episodes) -> list[tuple[str, Episodes]]:
-        bot = episodes["game"] // (self.arena.rows // len(self.bots))
+        bot = episodes["game"] // (self.rows // len(self.bots))
         return [(name, selected(episodes, bot == index)) for index, name in enumerate(self.bots)]
 
     @staticmethod

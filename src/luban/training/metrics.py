@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from luban.errors import LubanError
 from luban.training.arena import Episodes
 from luban.training.storage import reading, write_atomically, writing
 
-FILE = "metrics.csv"
+FILE, EVENTS = "metrics.csv", "events.out.tfevents.luban"
 EPISODE_COLUMNS = ("return", "length", "success", "reward/", "metric/")
 
 
@@ -52,28 +53,40 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
 
 
 class MetricsLog:
+    columns: list[str]
+
     def __init__(self, folder: Path, steps: int) -> None:
         """Goes on from `steps`, dropping any rows that a killed run wrote after its last checkpoint."""
-        self.path, self.events = folder / FILE, folder / "events.out.tfevents.luban"
+        self.path = folder / FILE
         rows = [row for row in read_metrics(folder) if row["steps"] <= steps] if self.path.exists() else []
-        self._rewrite(rows)
-        version = _field(3, b"brain.Event:2")
-        write_atomically(self.events, _event(0, version) + b"".join(map(_scalars, rows)))
+        self.rows: list[Mapping[str, float]] = list(rows)
+        self._rewrite()
+        # An open TensorBoard moves on to a later name, and this mark makes it drop those rows too.
+        earlier = len(list(folder.glob(f"{EVENTS}*")))
+        self.events = folder / (f"{EVENTS}.{earlier:04}" if earlier else EVENTS)
+        start = _event(steps + 1, _field(7, b"\x08\x01")) if earlier else b"".join(map(_scalars, rows))
+        write_atomically(self.events, _event(0, _field(3, b"brain.Event:2")) + start)
 
     def write(self, row: Mapping[str, float]) -> None:
-        if set(row) - set(self.columns):
-            self._rewrite([*read_metrics(self.path.parent), row])
-        else:
-            with writing(self.path), self.path.open("a", newline="", encoding="utf-8") as file:
-                csv.DictWriter(file, self.columns).writerow(_cells(row))
+        self.rows.append(row)
         with writing(self.events), self.events.open("ab") as events:
             events.write(_scalars(row))
+        try:
+            if set(row) - set(self.columns):
+                self._rewrite()
+            else:
+                with writing(self.path), self.path.open("a", newline="", encoding="utf-8") as file:
+                    csv.DictWriter(file, self.columns).writerow(_cells(row))
+        except LubanError as error:
+            if not isinstance(error.__cause__, PermissionError):
+                raise
+            self.columns = []  # on Windows a spreadsheet locks the file, so the next row writes it all again
 
-    def _rewrite(self, rows: list[Mapping[str, float]] | list[dict[str, float]]) -> None:
-        self.columns = list(dict.fromkeys(["steps", "seconds", *(name for row in rows for name in row)]))
+    def _rewrite(self) -> None:
+        self.columns = list(dict.fromkeys(["steps", "seconds", *(name for row in self.rows for name in row)]))
         writer = csv.DictWriter(text := io.StringIO(), self.columns)
         writer.writeheader()
-        writer.writerows(map(_cells, rows))
+        writer.writerows(map(_cells, self.rows))
         write_atomically(self.path, text.getvalue().encode())
 
 

@@ -1,5 +1,6 @@
 """What DQN and SAC share: gather a rollout, then take many gradient steps in one compiled call."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from luban.training.accelerated import NetworkLearner
 from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
+from luban.training.features import centred
 from luban.training.heads import Action
 from luban.training.networks import Weights
 from luban.training.options import Options
@@ -48,10 +50,11 @@ class OffPolicy(NetworkLearner):
         scales = jax.device_put(self.normaliser.scales())
         # The buffer is not saved, so a resumed run refills it too, but with its policy.
         filling = self.replay.time * self.arena.rows < min(options.warmup, options.steps // 4)
+        keep = partial(centred, self.blueprint)
         if filling and self.untrained:
-            seen = self.replay.collect(lambda obs, mask: self.wanderer.override(None, mask, 1.0))
+            seen = self.replay.collect(lambda obs, mask: self.wanderer.override(None, mask, 1.0), keep)
         else:
-            seen = self.replay.collect(lambda obs, mask: self.explore(scales, obs, mask, progress))
+            seen = self.replay.collect(lambda obs, mask: self.explore(scales, obs, mask, progress), keep)
         self.normaliser.update(seen, self.rng)
         if filling:
             return steps, {}

@@ -8,7 +8,9 @@ from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
 from luban.training.blueprint import Blueprint
+from luban.training.changes import check_fit, require_readable
 from luban.training.defaults import Traits, blueprint_for, choose_algo, complete
+from luban.training.features import origins_of
 from luban.training.games import known_bots
 from luban.training.options import FIELDS, Options, checked, takes
 from luban.training.policy import Policy
@@ -30,6 +32,7 @@ class Plan:
     reason: str  # for the choice of algorithm
     discretise: Discretiser | None = None
     recommended: tuple[str, ...] = ()  # the options that the env supplied
+    changed_env: bool = False  # since the run that is resumed was last trained
 
     @property
     def self_play(self) -> bool:
@@ -98,8 +101,10 @@ def make_plan(
         if name not in settings:
             raise InputError(f"the curriculum names {name!r}, which is no setting. {suggest(name, settings)}")
     if start:
-        start.interface.require_same(traits.interface, "the policy to start from")
+        require_readable(start.interface, traits.interface, "the policy to start from", ranges_may_move=True)
     blueprint = blueprint_for(traits.interface, options, source)
+    if blueprint.normalise:
+        blueprint = replace(blueprint, origins=start.blueprint.origins if start else traits.origins)
     used = tuple(name for name in advice if name not in given)
     return Plan(target, options, blueprint, traits.compiled, reason, discretise, used)
 
@@ -121,16 +126,27 @@ def resumed_plan(
         )
     if {"steps", "minutes"} & set(given):
         options |= {"steps": int(FIELDS["steps"].metadata["high"]), "minutes": None, "early_stop": False}
-    opened = runs.open_target(run, settings, target)
+    opened = runs.open_target(run, settings, target, "name it as `luban train TARGET --resume RUN`")
     traits = _inspect(opened, options.get("bots"), options["seed"])[0]
     with reading(folder / runs.CHECKPOINT):
         blueprint = Blueprint.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
-    blueprint.interface.require_same(traits.interface, f"the run {folder}")
+    changed_env = check_fit(blueprint.interface, traits.interface, folder, opened)
+    # The weights depend on the bounds that the observation had. All else follows the env.
+    interface = replace(traits.interface, observations=blueprint.interface.observations)
+    blueprint = replace(blueprint, interface=interface)
     if source := blueprint.discretiser:
         discretise = (
             load_target(discretise).creator if discretise else runs.find_discretiser(source, folder, opened)
         )
-    return Plan(opened, Options(**options | given), blueprint, traits.compiled, "resumed", discretise)
+    return Plan(
+        opened,
+        Options(**options | given),
+        blueprint,
+        traits.compiled,
+        "resumed",
+        discretise,
+        changed_env=changed_env,
+    )
 
 
 def _inspect(
@@ -150,7 +166,12 @@ def _inspect(
         inner = getattr(arena.env, "unwrapped", arena.env)
         settings = dict(getattr(inner, "settings", {}))
         traits = Traits(
-            arena.interface, arena.trusted, is_self_play(target), declared_limit(target, arena.env), None
+            arena.interface,
+            arena.trusted,
+            is_self_play(target),
+            declared_limit(target, arena.env),
+            None,
+            origins_of(arena.interface.observations, arena.obs),
         )
     return traits, settings, bots
 

@@ -1,16 +1,18 @@
 """A trained policy, which needs only NumPy."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from luban.errors import InputError
-from luban.spaces.masks import MASK_KEY
+from luban.spaces.masks import MASK_KEY, flags_of
 from luban.training.blueprint import Blueprint
+from luban.training.features import centred
 from luban.training.heads import Action, Decoder, choose, draw_noise, legal_scores
 from luban.training.networks import NUMPY, Backend, Weights, forward
-from luban.training.spaces import Arrays, join, split
+from luban.training.spaces import Arrays, choice_space, join, split
 from luban.training.states import Discretiser, discretised, state_numbers
 from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
 
@@ -86,7 +88,7 @@ class Policy:
                 f"the policy remembers {len(self.memory)} copies, not {rows}; call reset() first"
             )
         noise = draw_noise(self.interface, self.rng, rows) if self.stochastic else None
-        action, memory = self._choose(obs, mask, noise)
+        action, memory = self._choose(centred(self.blueprint, obs), mask, noise)
         if memory is not None:
             self.memory = memory if acting is None else np.where(acting[:, None], memory, self.memory)
         return action
@@ -122,6 +124,10 @@ class Policy:
         with reading(path):
             return cls.from_tensors(Blueprint.from_json(notes["policy"]), tensors)
 
+    @cached_property
+    def _action_space(self) -> Any:
+        return join(self.interface.actions, [choice_space(leaf) for leaf in self.interface.actions])
+
     def _batched(self, obs: Any) -> tuple[Arrays, tuple[int, ...]]:
         leaves = self.interface.observations
         expected = f"the policy takes the observation {', '.join(map(str, leaves))}, or a batch of them"
@@ -145,6 +151,8 @@ class Policy:
             if self.interface.masked:
                 raise InputError("the policy was trained with masks: call policy(obs, info['action_mask'])")
             return None
+        if not batch:
+            mask = flags_of(mask, self._action_space)
         mask = np.concatenate(mask, -1) if isinstance(mask, tuple) and np.ndim(mask[0]) else np.asarray(mask)
         if mask.shape != (*batch, self.interface.mask_width):
             raise InputError(

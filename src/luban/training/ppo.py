@@ -11,6 +11,7 @@ import numpy as np
 from luban.training.accelerated import JAX, NetworkLearner
 from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
+from luban.training.features import centred
 from luban.training.networks import Weights, forward, initial_weights
 from luban.training.options import Options
 from luban.training.policy import Policy
@@ -94,7 +95,7 @@ class PPO(NetworkLearner):
         policy, seen = self.policy(), []
         policy.stochastic, policy.rng = True, self.rng
         for _ in range(16):
-            seen.append(self.arena.obs)
+            seen.append(centred(self.blueprint, self.arena.obs))
             self.arena.step(policy.act(self.arena.obs, self.arena.mask))
         return tuple(map(np.concatenate, zip(*seen, strict=True)))
 

@@ -93,9 +93,7 @@ def actor_loss(
     if interface.num_controls:
         # Far beyond a bound every draw is clipped alike, and nothing would ever lead the mean back.
         means = outputs[interface.mask_width :][: interface.num_controls]
-        bounded = np.concatenate(
-            [np.isfinite(np.subtract(*leaf.bounds())) for leaf in interface.actions if not leaf.discrete]
-        )
+        bounded = np.concatenate([leaf.bounded() for leaf in interface.actions if not leaf.discrete])
         loss += 0.01 * mean((bounded[:, None] * jnp.maximum(jnp.abs(means) - 1.1, 0) ** 2).sum(0))
     report = {"kl": mean(ratio - 1 - log_ratio), "entropy": mean(choice_entropy + control_entropy)}
     return loss, {"actor_loss": loss, "choice_entropy": mean(choice_entropy), **report}

@@ -10,6 +10,7 @@ from luban.engine.aligned import aligned_zeros
 from luban.training.accelerated import JAX
 from luban.training.arena import Arena
 from luban.training.blueprint import Blueprint
+from luban.training.features import centred
 from luban.training.heads import Action, draw_noise
 from luban.training.networks import Weights, forward, remember, trunk
 from luban.training.options import Options
@@ -58,7 +59,7 @@ class Rollout:
         arena, samples, memory = self.arena, self.samples, self.memory["actor"]
         self.cuts = []
         for time in range(len(self.rewards)):
-            for stored, part in zip(samples.obs, arena.obs, strict=True):
+            for stored, part in zip(samples.obs, centred(self.blueprint, arena.obs), strict=True):
                 stored[time] = part
             mask = None
             if samples.mask is not None:
@@ -93,7 +94,9 @@ class Rollout:
         else:
             given = samples.obs, samples.acting, samples.ended, self.memory["critic"]
             self.values[:-1], memories, memory = jax.device_get(self._estimate(critic, scales, *given))
-            self.memories, self.memory["critic"] = memories, memory
+            self.memory["critic"] = memory
+            if self.memories is not None:
+                self.memories[:] = memories  # what JAX hands over is read-only
         self.values[-1] = self.estimates(critic, scales, arena.obs, arena.acting, self.memory["critic"])
         self.values[:] = mean + spread * self.values
         if self.cuts:
@@ -108,6 +111,7 @@ class Rollout:
     ) -> np.ndarray:
         """The critic's outputs for any number of rows, in batches of the one size that is compiled."""
         rows, count, values = self.arena.rows, len(obs[0]), []
+        obs = centred(self.blueprint, obs)
         obs = tuple(part.astype(stored.dtype) for part, stored in zip(obs, self.samples.obs, strict=True))
         for index in np.arange(-(-count // rows) * rows).reshape(-1, 1, rows) % count:
             given = None if acting is None else acting[index], np.zeros((1, rows), bool)

@@ -4,7 +4,7 @@ import io
 import itertools
 import platform
 import re
-import sys
+import secrets
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum
@@ -19,6 +19,8 @@ from luban.adapters.targets import Target, load_target
 from luban.engine.tables import column_names
 from luban.errors import InputError
 from luban.model.fields import Range
+from luban.training import metrics, trust
+from luban.training.fingerprint import fingerprint
 from luban.training.policy import Policy
 from luban.training.states import Discretiser
 from luban.training.storage import read_json, reading, write_atomically, write_json, writing
@@ -26,6 +28,7 @@ from luban.training.storage import read_json, reading, write_atomically, write_j
 RunPath = str | PathLike[str]
 RECORD, SUMMARY = "run.json", "summary.json"
 BEST, LATEST, CHECKPOINT = "best.safetensors", "latest.safetensors", "checkpoint.safetensors"
+LOCK, STARTING = ".lock", ".starting"
 LIBRARIES = ("luban-rl", "gymnasium", "numpy", "numba", "jax", "optax")
 IN_HAND: dict[tuple[Path, str], Target] = {}  # by run folder and name
 
@@ -43,6 +46,8 @@ def folder_of(run: RunPath) -> Path:
     """The folder of a run, which may be named by one of its policy files."""
     path = Path(run).expanduser()
     folder = path.parent if path.is_file() else path
+    if _false_start(folder):
+        raise InputError(f"{folder} was stopped before its first step. Give its `luban train` command again")
     if not is_run(folder):
         raise InputError(
             f"{folder} is not a run: it has no {RECORD}" if folder.is_dir() else f"there is no run {path}"
@@ -52,9 +57,28 @@ def folder_of(run: RunPath) -> Path:
 
 def require_unused(out: RunPath) -> None:
     folder = Path(out).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (
+        not folder.is_dir() or set(folder.iterdir()) - {folder / LOCK, *_false_start(folder)}
+    ):
         advice = f", or go on with `luban train --resume {folder}`" if is_run(folder) else ""
         raise InputError(f"{folder} already exists and is never overwritten. Choose another --out{advice}")
+
+
+def start_in(folder: Path) -> None:
+    """Mark a locked folder as holding nothing of value, until its record is written."""
+    require_unused(folder)  # another process may have taken it in the meantime
+    with writing(folder):
+        for path in set(_false_start(folder)) - {folder / STARTING}:
+            path.unlink()
+        (folder / STARTING).touch()
+
+
+def _false_start(folder: Path) -> list[Path]:
+    """What a run left that was stopped before its first step."""
+    if is_run(folder) or not (folder / STARTING).exists():
+        return []
+    patterns = STARTING, ".*.partial", BEST, LATEST, CHECKPOINT, metrics.FILE, metrics.EVENTS, "table*.npy"
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def new_folder(out: RunPath | None, target: Target) -> Path:
@@ -75,18 +99,31 @@ def new_folder(out: RunPath | None, target: Target) -> Path:
     return folder
 
 
-def write_record(folder: Path, target: Target, **more: Any) -> None:
+def write_record(folder: Path, target: Target, discretiser: str | None, **more: Any) -> None:
     tables: list[np.ndarray] = []
     settings = {name: _encoded(value, tables) for name, value in target.settings.items()}
     for index, table in enumerate(tables):
         np.save(content := io.BytesIO(), table, allow_pickle=False)
         write_atomically(folder / f"table{index}.npy", content.getvalue())
     versions = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
-    write_json(folder / RECORD, {"target": target.name, "settings": settings, **more, "versions": versions})
+    record = {"target": target.name, "settings": settings, **more, "versions": versions}
+    record |= {"rules": fingerprint(target), "id": secrets.token_hex(16)}
+    trust.vouch_for(record, target.name, *filter(None, [discretiser]))
+    write_json(folder / RECORD, record)
+    (folder / STARTING).unlink(missing_ok=True)
 
 
 def read_record(run: RunPath) -> dict[str, Any]:
     return read_json(folder_of(run) / RECORD)
+
+
+def has_settings(run: RunPath, target: Target) -> bool:
+    """Whether `target` has just the settings that the run recorded."""
+    folder, stored = folder_of(run), read_record(run)["settings"]
+    tables: list[np.ndarray] = []
+    if stored != {name: _encoded(value, tables) for name, value in target.settings.items()}:
+        return False
+    return all(np.array_equal(table, _decoded({"table": i}, folder, "")) for i, table in enumerate(tables))
 
 
 def _encoded(value: Any, tables: list[np.ndarray]) -> Any:
@@ -133,7 +170,12 @@ def _decoded(value: Any, folder: Path, name: str) -> Any:
     return value
 
 
-def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target: Any = None) -> Target:
+def open_target(
+    run: RunPath,
+    settings: Mapping[str, Any] | None = None,
+    target: Any = None,
+    advice: str = "name it with --target",
+) -> Target:
     """The run's env, with `settings` over its own. `target` stands in for one that has moved."""
     folder, record, given = folder_of(run), read_record(run), dict(settings or {})
     with reading(folder / RECORD):
@@ -146,39 +188,18 @@ def open_target(run: RunPath, settings: Mapping[str, Any] | None = None, target:
     if target is None:
         try:
             target = import_named(name, folder)
+            if (folder.resolve(), name) not in IN_HAND and not trust.is_vouched_for(record, name):
+                trust.require_plain(target, own)
         except InputError as error:
-            raise InputError(f"cannot open the env of {folder}: {error}\nName it with --target.") from error
+            raise InputError(
+                f"cannot open the env of {folder}: {error}\nIf you trust it, {advice}."
+            ) from error
     opened = load_target(target)
     return load_target(opened, own | dict(opened.settings)).with_settings(**given)
 
 
 def import_named(name: str, folder: Path) -> Target:
-    """What a run names. It may not lie in the run itself, where it would be a stranger's code."""
-    if known := IN_HAND.get((folder.resolve(), name)):
-        return known
-    place = name if name.endswith(".py") else name.rpartition(":")[0]
-    if place.endswith(".py"):
-        files = [Path(place).expanduser()]
-    else:
-        stem = Path(*place.split("."))
-        files = [
-            Path(base, stem.with_name(stem.name + end))
-            for base in ("", *sys.path)
-            for end in ("", ".py")
-            if place
-        ]
-        files = [file for file in files if file.exists()]
-    if any(folder.resolve() in (file.resolve(), *file.resolve().parents) for file in files):
-        raise InputError(f"it names {name}, and code inside a run folder is never run")
-    if place.partition(".")[0] in sys.stdlib_module_names - {"__main__"} and not place.endswith(".py"):
-        raise InputError(f"it names {name}, which is no environment")
-    script = getattr(sys.modules["__main__"], "__file__", None)
-    if script and Path(place) == Path(script).resolve():  # importing it would run it a second time
-        return replace(load_target(f"__main__:{name.rpartition(':')[2]}"), name=name)
-    target = load_target(name)
-    if isinstance(target.creator, type) and not hasattr(target.creator, "step"):
-        raise InputError(f"it names {name}, which is no environment")
-    return target
+    return IN_HAND.get((folder.resolve(), name)) or trust.import_named(name, folder, read_record(folder))
 
 
 def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None) -> Policy:
@@ -186,9 +207,14 @@ def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = 
 
     A table over a discretiser needs that function: `discretise`, or else the one that the run names.
     """
+    return load_for(None, run, which, discretise)
+
+
+def load_for(target: Target | None, run: RunPath, which: str = "best", discretise: Any = None) -> Policy:
+    """As `load`. A table over the env's own discretiser takes that of `target`."""
     policy = Policy.read(path := policy_file(run, which))
     if source := policy.blueprint.discretiser:
-        policy.discretise = discretise or find_discretiser(source, folder_of(path))
+        policy.discretise = discretise or find_discretiser(source, path.parent, target)
     return policy
 
 
@@ -207,5 +233,5 @@ def find_discretiser(source: str, folder: Path, target: Target | None = None) ->
         env: Any = (target or import_named(read_record(folder)["target"], folder)).creator
         return env.discretise
     except (InputError, AttributeError) as error:
-        advice = "Pass it again as `discretise`."
+        advice = "If you trust it, pass it again as `discretise`, or --discretise."
         raise InputError(f"cannot find the run's discretiser: {error}\n{advice}") from error

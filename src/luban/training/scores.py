@@ -47,19 +47,19 @@ def standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else math.inf
 
 
-def mean_interval(values: np.ndarray) -> Interval | None:
-    """Student's 95% interval."""
-    if len(values) < 2:
+def mean_interval(values: np.ndarray, distinct: int | None = None) -> Interval | None:
+    """Student's 95% interval. Repeats among the values, beyond the `distinct` ones, do not narrow it."""
+    if (count := distinct or len(values)) < 2:
         return None
     from scipy.special import stdtrit
 
-    half = float(stdtrit(len(values) - 1, 0.975)) * standard_error(values)
+    half = float(stdtrit(count - 1, 0.975)) * standard_error(values) * math.sqrt(len(values) / count)
     return float(values.mean() - half), float(values.mean() + half)
 
 
-def rate_interval(flags: np.ndarray) -> Interval:
+def rate_interval(flags: np.ndarray, distinct: int | None = None) -> Interval:
     """Wilson's 95% interval, which holds near 0 and 1 too."""
-    rate, widening = float(flags.mean()), Z95**2 / len(flags)
+    rate, widening = float(flags.mean()), Z95**2 / (distinct or len(flags))
     half = math.sqrt(rate * (1 - rate) * widening + widening**2 / 4)
     return max(0.0, (rate + widening / 2 - half) / (1 + widening)), min(
         1.0, (rate + widening / 2 + half) / (1 + widening)
@@ -96,17 +96,25 @@ class Evaluation:
     reward_terms: dict[str, float] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     cut_episodes: int = 0  # ended by `episode_limit`, and not by the env
+    distinct_games: int | None = None  # those that the intervals count
+    openings: int | None = None  # the random steps that began each game
 
     @classmethod
     def of(cls, episodes: Episodes, opponent: str | None = None) -> "Evaluation":
         returns = episodes["return"]
-        more: dict[str, Any] = {}
+        distinct = max(1, int((~episodes["repeat"]).sum())) if "repeat" in episodes else None
+        more: dict[str, Any] = {"distinct_games": distinct}
+        if "opening" in episodes:
+            more["openings"] = int(episodes["opening"].max())
         if "success" in episodes:
             success = np.nan_to_num(episodes["success"]) > 0
-            more |= {"success_rate": float(success.mean()), "success_interval": rate_interval(success)}
+            more |= {
+                "success_rate": float(success.mean()),
+                "success_interval": rate_interval(success, distinct),
+            }
         if "outcome" in episodes:
             outcomes = np.nan_to_num(episodes["outcome"])
-            more |= _rates(outcomes) | {"win_interval": rate_interval(outcomes > 0)}
+            more |= _rates(outcomes) | {"win_interval": rate_interval(outcomes > 0, distinct)}
             seats = episodes.get("seat", np.zeros(0))
             more["seats"] = [
                 {"seat": seat, "episodes": int((seats == seat).sum()), **_rates(outcomes[seats == seat])}
@@ -117,7 +125,7 @@ class Evaluation:
             float(returns.mean()),
             float(returns.std()),
             float(episodes["length"].mean()),
-            mean_interval(returns),
+            mean_interval(returns, distinct),
             opponent=opponent,
             reward_terms=means(episodes, "reward/"),
             metrics=means(episodes, "metric/"),

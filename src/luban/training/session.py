@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from os.path import getmtime
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ import numpy as np
 from luban.training import runs
 from luban.training.arena import Arena, NotFiniteError
 from luban.training.budget import Budget
+from luban.training.changes import warn
 from luban.training.judge import Findings, Judge
 from luban.training.metrics import Averages, MetricsLog
 from luban.training.networks import Weights
@@ -69,7 +71,7 @@ class Session:
             self.league = League(world, self.options, seed, self.rng)
         self.arena: Arena = self.league.arena if self.league else world.solo(self.options.num_envs, seed)
         self.env = getattr(self.arena.env, "unwrapped", self.arena.env)
-        self.judge = Judge(world, self.options, plan.compiled, plan.self_play, findings)
+        self.judge = Judge(world, plan, findings)
         self.learner = self._make_learner()
         if resume:
             with reading(resume / runs.CHECKPOINT):
@@ -90,6 +92,22 @@ class Session:
             if all(name in saved and saved[name].shape == np.shape(array) for name, array in own.items()):
                 self.learner.restore(saved)
         self.learner.adopt(policy)
+
+    def review(self, folder: Path) -> None:
+        """On a resume, measure the best policy and the baselines again if the env has changed."""
+        judge = self.judge
+        if not judge.findings.checks:
+            judge.findings.baselines = {}
+            return
+        best = runs.load(folder / runs.BEST, discretise=self.plan.discretise)
+        if not self.plan.changed_env:
+            # Data files and libraries change an env too, and leave its code as it was.
+            if judge.scores_as_before(best):
+                return
+            # After a kill, the best policy may be a later one than the checkpoint knows.
+            if getmtime(folder / runs.BEST) <= getmtime(folder / runs.CHECKPOINT):
+                warn(f"the best policy of {folder} no longer scores as it did, so the env may have changed")
+        judge.start_over(best)
 
     def begin(self, folder: Path, trained: bool = False) -> None:
         """Save a first checkpoint, so that the run can be loaded and resumed from now on."""

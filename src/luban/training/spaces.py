@@ -26,6 +26,7 @@ class Leaf:
     discrete: bool  # whether the numbers name choices, where those of a Box measure something
     low: tuple[float, ...]  # one bound for all the numbers, or one for each
     high: tuple[float, ...]
+    numbered_dicts: tuple[int, ...] = ()  # the places in `path` where a number is the key of a Dict
 
     @property
     def size(self) -> int:
@@ -37,6 +38,17 @@ class Leaf:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return np.broadcast_to(self.low, self.size), np.broadcast_to(self.high, self.size)
 
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds, with infinity for those that only stand for it, as the type's largest number does."""
+        is_wide_integer = "int" in self.dtype and np.dtype(self.dtype).itemsize >= 4
+        endless = float(np.iinfo(self.dtype).max - 2) if is_wide_integer else 1e30
+        low, high = self.bounds()
+        return np.where(low > -endless, low, -np.inf), np.where(high < endless, high, np.inf)
+
+    def bounded(self) -> np.ndarray:
+        """Which of the numbers are bounded on both sides."""
+        return np.isfinite(np.subtract(*self.limits()))
+
     def counts(self) -> list[int]:
         """How many values each number can take."""
         low, high = self.bounds()
@@ -47,13 +59,15 @@ class Leaf:
         return f"{self.name('')}: {kind}" if self.path else kind
 
 
-def leaves_of(space: spaces.Space, path: Path = ()) -> Iterator[Leaf]:
+def leaves_of(space: spaces.Space, path: Path = (), numbered_dicts: tuple[int, ...] = ()) -> Iterator[Leaf]:
     low: Any
     high: Any
     match space:
         case spaces.Dict() | spaces.Tuple():
             for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-                yield from leaves_of(part, (*path, key))
+                key = key.item() if isinstance(key, np.generic) else key
+                is_numbered = isinstance(space, spaces.Dict) and isinstance(key, int)
+                yield from leaves_of(part, (*path, key), numbered_dicts + (len(path),) * is_numbered)
             return
         case spaces.Discrete():
             low, high = space.start, space.start + space.n - 1
@@ -69,7 +83,8 @@ def leaves_of(space: spaces.Space, path: Path = ()) -> Iterator[Leaf]:
                 "MultiDiscrete or MultiBinary, or a Dict or Tuple of those"
             )
     shape = tuple(map(int, space.shape or ()))
-    yield Leaf(path, shape, str(space.dtype), not isinstance(space, spaces.Box), _brief(low), _brief(high))
+    discrete = not isinstance(space, spaces.Box)
+    yield Leaf(path, shape, str(space.dtype), discrete, _brief(low), _brief(high), numbered_dicts)
 
 
 def _brief(bound: Any) -> tuple[float, ...]:
@@ -99,7 +114,16 @@ def join(leaves: Sequence[Leaf], parts: Sequence[Any], depth: int = 0) -> Any:
         key: join([leaves[i] for i in members], [parts[i] for i in members], depth + 1)
         for key, members in groups.items()
     }
-    return tuple(joined.values()) if isinstance(leaves[0].path[depth], int) else joined
+    is_tuple = isinstance(leaves[0].path[depth], int) and depth not in leaves[0].numbered_dicts
+    return tuple(joined.values()) if is_tuple else joined
+
+
+def choice_space(leaf: Leaf) -> spaces.Space | None:
+    """A space with the leaf's choices, by which to read its mask."""
+    if not leaf.discrete:
+        return None
+    is_binary = leaf.dtype == "int8" and (leaf.low, leaf.high) == ((0,), (1,))
+    return spaces.MultiBinary(leaf.shape) if is_binary and leaf.shape else spaces.MultiDiscrete(leaf.counts())
 
 
 def heads_of(leaves: Sequence[Leaf]) -> tuple[Head, ...]:
@@ -123,5 +147,10 @@ def take(arrays: Arrays, index: Any) -> Arrays:
 
 def storage_for(leaves: Sequence[Leaf], *rows: int) -> Arrays:
     """Zeroed arrays in the narrow types that the networks read."""
-    narrow = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
-    return tuple(aligned_zeros((*rows, *leaf.shape), narrow.get(leaf.dtype, leaf.dtype)) for leaf in leaves)
+    return tuple(aligned_zeros((*rows, *leaf.shape), _narrow_type(leaf)) for leaf in leaves)
+
+
+def _narrow_type(leaf: Leaf) -> str:
+    if not leaf.dtype.endswith("64"):
+        return leaf.dtype
+    return "int32" if leaf.discrete else "float32"

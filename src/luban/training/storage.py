@@ -2,9 +2,10 @@
 
 import json
 import os
+import time
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from safetensors.numpy import save
 from luban.errors import InputError, LubanError
 
 FORMAT = 1
+RENAME_WAITS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 @contextmanager
@@ -35,9 +37,19 @@ def write_atomically(path: Path, content: bytes) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _rename(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _rename(partial: Path, path: Path) -> None:
+    """Windows refuses while a reader has the file open, as virus scanners briefly do."""
+    for seconds in RENAME_WAITS:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    partial.replace(path)
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
@@ -88,7 +100,7 @@ def _versioned(data: dict[str, Any], path: Path) -> dict[str, Any]:
 def _checksum(arrays: Mapping[str, np.ndarray], text: str) -> str:
     checksum = zlib.crc32(text.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
     return f"{checksum:08x}"
 
 

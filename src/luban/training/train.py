@@ -96,7 +96,7 @@ def train(
     """
     from_file, file_settings = read_config(config) if config else ({}, {})
     given, settings = from_file | checked(options), file_settings | dict(settings or {})
-    start = runs.load(init, discretise=discretise if callable(discretise) else None) if init else None
+    start = runs.load_for(target and load_target(target), init, "best", discretise) if init else None
     with ExitStack() as stack:
         stack.enter_context(seeded_globals(given.get("seed", 0)))
         # NumPy's idle BLAS threads spin, which would take the cores from JAX.
@@ -116,9 +116,14 @@ def train(
             opened = _env_of(init, settings) if init and target is None else load_target(target, settings)
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
+        if plan.options.algo != "q":
+            from luban.training.accelerated import cached_programs
+
+            stack.enter_context(cached_programs())
         world = stack.enter_context(World(plan.target, plan.options.episode_limit))
         session = Session(plan, world, folder if resume else None)
         if resume:
+            session.review(folder)
             _extend(session, given)
         else:
             if init and start:
@@ -126,11 +131,10 @@ def train(
                     start, (Path(init) if Path(init).is_dir() else Path(init).parent) / runs.CHECKPOINT
                 )
             stack.enter_context(_locked(folder := runs.new_folder(out, plan.target)))
-            if runs.is_run(folder):
-                runs.require_unused(folder)  # another process took it in the meantime
+            runs.start_in(folder)
         session.begin(folder, trained=start is not None)
         origin = runs.read_record(folder).get("init") if resume else init and str(Path(init).resolve())
-        runs.write_record(folder, plan.target, options=plan.record(), init=origin)
+        runs.write_record(folder, plan.target, plan.blueprint.discretiser, options=plan.record(), init=origin)
         runs.keep_in_hand(folder, plan.target, *([load_target(plan.discretise)] if plan.discretise else []))
         display = Display(quiet)
         display.announce(plan, folder, session.learner.device)
@@ -155,7 +159,7 @@ def train(
 
 def _env_of(run: runs.RunPath, settings: Mapping[str, Any]) -> Target:
     """The env of an earlier run, without the discount that its gamma gave it."""
-    target = runs.open_target(run, settings)
+    target = runs.open_target(run, settings, advice="name it as `luban train TARGET --init RUN`")
     kept = {name: value for name, value in target.settings.items() if name != "discount"}
     return replace(target, settings=kept | dict(settings)) if target.luban_class else target
 
@@ -163,7 +167,7 @@ def _env_of(run: runs.RunPath, settings: Mapping[str, Any]) -> Target:
 def _locked(folder: Path) -> Any:
     with writing(folder):
         try:
-            return FileLock(folder / ".lock").acquire(blocking=False)
+            return FileLock(folder / runs.LOCK).acquire(blocking=False)
         except Timeout:
             raise InputError(f"another process is training in {folder}") from None
 

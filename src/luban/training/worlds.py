@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from luban.adapters.targets import Target
 from luban.spaces.masks import MASK_KEY, mask_method, mask_of
 from luban.training.arena import Arena
+from luban.training.cursors import Starts, find_starts, persistent_fields
 from luban.training.games import GameArena, Rival
 
 SOLO_SETTINGS = ("opponent", "seat")  # they make a game a single-agent env
@@ -43,7 +44,7 @@ class Essentials(gym.Wrapper):
         return obs, reward, terminated, truncated, kept
 
     def _kept(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
-        mask = mask_of(obs, info, self._method)
+        mask = mask_of(obs, info, self._method, self.action_space)
         return {} if mask is None else {MASK_KEY: mask}
 
 
@@ -76,6 +77,14 @@ class World(ExitStack):
         if hasattr(games, "close"):
             self.callback(games.close)
         return games
+
+    def starts(self, arena: Arena) -> Starts:
+        """Where episodes start in the env's data, for a Luban class that keeps a cursor."""
+        if not (self.target.luban_class and persistent_fields(arena.inner.batch)):
+            return {}
+        with World(self.target.with_settings(strict_masks=False)) as world:
+            scouts = world.games(2) if isinstance(arena, GameArena) else world.solo(2, 0).inner
+            return find_starts(scouts.batch, arena.limit)
 
     def match(
         self, copies: int, seed: int, bots: Sequence[str] = (), rivals: Sequence[Rival] = ()

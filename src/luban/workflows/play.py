@@ -15,6 +15,8 @@ from luban.errors import InputError, suggest
 from luban.render.gif import write_gif
 from luban.render.window import Keys, Window
 from luban.training import runs
+from luban.training.blueprint import Interface
+from luban.training.changes import check_fit
 from luban.workflows.stages import Moment, Stage, stage_for
 
 HUMAN = "human"
@@ -50,7 +52,8 @@ def play(
     policy; an env is played by the person in a window if it has `controls`, and otherwise by its last bot.
     """
     if isinstance(target_or_run, str | PathLike) and runs.is_run(target_or_run):
-        target, player = runs.open_target(target_or_run, settings), player or target_or_run
+        advice = f"play it as `luban play TARGET --player {fspath(target_or_run)}`"
+        target, player = runs.open_target(target_or_run, settings, advice=advice), player or target_or_run
     else:
         target = load_target(
             fspath(target_or_run) if isinstance(target_or_run, PathLike) else target_or_run, settings
@@ -89,6 +92,7 @@ class Show:
     ) -> None:
         if opponent and self.stage.seats == 1:
             raise InputError(f"{target.name} has one player, so it takes no opponent")
+        self._target = target
         self._trained = target.luban_class.trained if target.luban_class else {}
         for seat in range(self.stage.seats):
             name = player if seat == self.stage.seat else opponent or "random"
@@ -110,7 +114,8 @@ class Show:
             raise InputError(
                 f"{name!r} is neither a bot nor a run. {suggest(name, [HUMAN, *stage.bots, *self._trained])}"
             )
-        policy = runs.load(name)
+        policy = runs.load_for(self._target, name)
+        check_fit(policy.interface, Interface.of(stage.env, policy.interface.masked), name, self._target)
         policy.rng = rng
         self._policies.append(policy)
         return lambda moment: policy(moment.observation, moment.mask if policy.interface.masked else None)

@@ -79,7 +79,7 @@ class Side:
     @property
     def mask(self) -> Any:
         """In the order of `choices`, or None where the env gives no flag for each."""
-        mask = mask_of(self.observation, self.info, self._mask_method)
+        mask = mask_of(self.observation, self.info, self._mask_method, self.env.action_space)
         return mask[self._flags] if mask is not None and mask.shape == self._flags.shape else None
 
     @property

@@ -17,9 +17,10 @@ from luban.adapters.libraries import require
 from luban.adapters.portable import Portable
 from luban.adapters.targets import Target
 from luban.errors import InputError, LubanError
-from luban.training.runs import RECORD
+from luban.training.runs import RECORD, read_record
 from luban.training.storage import write_atomically, writing
-from luban.workflows.sweeps.job import SCORE, Job
+from luban.training.trust import vouch_for
+from luban.workflows.sweeps.job import SCORE, Job, share_of_machine
 from luban.workflows.sweeps.sources import files_in, own_files
 
 SECONDS_TO_CONNECT = 4
@@ -107,7 +108,7 @@ def run_on_ray(
     waiting, running = jobs[::-1], dict[Any, Job]()
     while waiting or running:
         while waiting and len(running) < (workers or len(jobs)):
-            running[task.remote(_for_worker(waiting[-1]))] = waiting[-1]
+            running[task.remote(_for_worker(waiting[-1]), resources.get("num_cpus") or 1)] = waiting[-1]
             waiting.pop()
         try:
             [ended], _ = ray.wait(list(running))
@@ -119,6 +120,7 @@ def run_on_ray(
             raise LubanError(f"lost the Ray cluster: {error}. The finished runs are kept") from error
         if not problem:
             _unpack(files, job.folder)
+            vouch_for(read_record(job.folder), job.target.name)
         yield job, problem
 
 
@@ -128,7 +130,8 @@ def _for_worker(job: Job) -> Job:
     return replace(job, target=target)
 
 
-def _train(job: Job) -> tuple[str, dict[str, bytes]]:
+def _train(job: Job, cores: float) -> tuple[str, dict[str, bytes]]:
+    os.environ.update(share_of_machine(cores) | dict(os.environ))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
         if problem := job.attempt(folder):

@@ -14,6 +14,11 @@ from luban.training.storage import write_json
 SCORE = "score.json"  # written last, so it marks a finished run
 
 
+def share_of_machine(cores: float) -> dict[str, str]:
+    """The variables that keep a worker's JAX to its own cores, and from reserving a GPU that others use."""
+    return {"PJRT_NPROC": str(max(1, int(cores) // 2)), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
 @dataclass(frozen=True)
 class Job:
     target: Portable

@@ -18,7 +18,7 @@ import cloudpickle
 import psutil
 
 from luban.training.cores import usable_cores
-from luban.workflows.sweeps.job import Job
+from luban.workflows.sweeps.job import Job, share_of_machine
 
 BYTES_A_WORKER = 1 << 30
 
@@ -53,8 +53,7 @@ class Worker:
                     process.__exit__(None, None, None)
 
     def _start(self) -> subprocess.Popen:
-        # Several workers can share a GPU only if none reserves it.
-        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
+        env = share_of_machine(len(self._cores)) | dict(os.environ)
         env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         command = [sys.executable, "-P", "-m", __name__, *map(str, self._cores)]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)

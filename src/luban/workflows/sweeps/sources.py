@@ -9,11 +9,10 @@ from pathlib import Path
 
 from luban.adapters.portable import Portable
 from luban.adapters.targets import Target
+from luban.training.fingerprint import LIBRARY_FOLDERS
 from luban.training.runs import RECORD
 from luban.workflows.listing import ENTRY_POINTS
 from luban.workflows.sweeps.grid import digest
-
-LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def own_files(target: Target) -> dict[Path, Path]:

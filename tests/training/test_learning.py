@@ -37,9 +37,10 @@ def test_sac_is_chosen_and_learns_whatever_the_rewards_scale(train):
     np.testing.assert_allclose(luban.load(run)([[300], [700]]), [[3], [7]], atol=0.4)
 
 
-def test_only_a_recurrent_policy_recalls(train):
+@pytest.mark.parametrize("shared", [False, True])
+def test_only_a_recurrent_policy_recalls(train, shared):
     assert train("tiny:Recall", steps=4000, **QUICK).evaluation.return_mean < 0.7
-    run = train("tiny:Recall", steps=12_000, recurrent=True, shared=True, **QUICK)
+    run = train("tiny:Recall", steps=12_000, recurrent=True, shared=shared, **QUICK)
     assert run.evaluation.return_mean == 1
     policy = luban.load(run)
     for sign in (0, 1):

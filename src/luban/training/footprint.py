@@ -38,7 +38,9 @@ def fitted(blueprint: Blueprint, options: Options, given: Collection[str]) -> Op
         buffer = options.buffer or min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row))
         options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))
         needed += 2 * row * options.buffer
-    if options.algo != "q":
+    if options.algo == "q":
+        needed += BYTES_A_WEIGHT * options.num_states * blueprint.interface.mask_width
+    else:
         shapes = layer_shapes(blueprint, blueprint.interface.mask_width + blueprint.interface.num_controls)
         needed += (
             BYTES_A_WEIGHT * (NETWORKS[options.algo] - options.shared) * sum(map(math.prod, shapes.values()))

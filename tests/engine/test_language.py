@@ -118,10 +118,10 @@ def scratch(x, y, n):
     seen[n] = 4
     seen[:2] = [5, 6]
     order = np.argsort(np.array([x, y, 0.7]))
-    wide = grid[1, 2] + grid[0, 1]
+    wide = int(grid[1, 2]) + int(grid[0, 1])
     return (
         int(grid.sum()),
-        wide if wide > 255 else 300,
+        wide,
         seen.max(),
         order[0],
         np.count_nonzero(grid),
@@ -295,7 +295,6 @@ def calling(function):
     return Caller
 
 
-@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_compiled_code_gives_what_python_gives(function):
     env = luban.make(calling(function))

@@ -1,6 +1,7 @@
 """A mistake in a class gets a few lines that point at it and say what to write."""
 
-import runpy
+import importlib.util
+import sys
 import textwrap
 
 import pytest
@@ -43,7 +44,6 @@ BOTH_MODES = {
     "self.x = self.position  # here": "x holds a float",
     "self.x = np.random.uniform()  # here": "self.rng",
     "self.x = random.random()  # here": "self.rng",
-    "self.units[0], self.units[1] = self.units[1], self.units[0]  # here": "spare field",
     "for unit in self.units[1:]: unit.hp = 1  # here": "cannot be sliced",
 }
 COMPILED_ONLY = {
@@ -58,7 +58,6 @@ COMPILED_ONLY = {
     "self.finish(True)  # here": "does not fit its parameters",
     "unit = Unit()  # here": "cannot create a Unit",
     "self.cells += 0.5  # here": "stores a float",
-    "old = self.position\nself.position = old + 1  # here\nself.x = old[0]": ".copy()",
     "values = [0, 0]\nvalues[0] = self.x  # here": "begin it with 0.0",
     "global total\ntotal = 1  # here": "keep it in a field",
 }
@@ -86,8 +85,11 @@ def mistake_from(tmp_path, compiled=True, declarations="", rules=""):
     )
     path = tmp_path / "my env.py"
     path.write_text(source)
+    spec = importlib.util.spec_from_file_location("my_env", path)
+    module = sys.modules["my_env"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
     with pytest.raises((luban.DefinitionError, AttributeError)) as caught:
-        env = luban.make(runpy.run_path(str(path))["Broken"], compiled=compiled)
+        env = luban.make(module.Broken, compiled=compiled)
         env.reset()
         env.step(0)
     line = next(number for number, text in enumerate(source.splitlines(), start=1) if text.endswith("# here"))
@@ -109,7 +111,7 @@ def test_a_mistake_in_the_rules(tmp_path, rules, advice, compiled):
 def test_a_mistake_in_the_declarations(tmp_path, declaration, advice):
     message, place = mistake_from(tmp_path, declarations=declaration)
     assert advice in message
-    assert place in message or message.startswith("Broken")
+    assert place in message
 
 
 def test_a_mistake_two_calls_deep_is_placed_in_the_helper(tmp_path):

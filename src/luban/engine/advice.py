@@ -3,12 +3,6 @@
 from luban.engine.layout import Record, Scalar, article
 from luban.errors import suggest
 
-_SHARED_MEMORY = (
-    "The name refers to the field's memory, not to its old value. "
-    "Keep old numbers with .copy(), and swap structs through a spare field"
-)
-OVERWRITES = f"this overwrites an array or struct that is still used under another name. {_SHARED_MEMORY}"
-OVERWRITTEN = f"this uses a name for an array or struct that has been overwritten since. {_SHARED_MEMORY}"
 STRUCT_SLICE = "an array of structs cannot be sliced; loop over range(...) and index it"
 
 

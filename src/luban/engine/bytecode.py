@@ -40,15 +40,40 @@ def loads_of(code: CodeType) -> Iterator[Load]:
                 yield Load(chain, step.opname == "LOAD_GLOBAL", line)
 
 
-def names_in(code: CodeType) -> tuple[list[str], set[str]]:
+def names_in(code: CodeType, fills_action: bool) -> tuple[list[str], set[str]]:
     """The attribute names that are read; and those assigned, with the keyword arguments (as `name=`)."""
     steps = [step for inner in _codes(code) for step in _instructions(inner)]
     tuples = [
         constant for inner in _codes(code) for constant in inner.co_consts if isinstance(constant, tuple)
     ]
     read = sorted({step.argval for step in steps if step.opname in ATTRIBUTE_LOADS})
-    assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    assigned = {
+        step.argval
+        for at, step in enumerate(steps)
+        if step.opname == "STORE_ATTR"
+        and not _is_on_action(code, fills_action and code.co_argcount > 2, steps, at)
+    }
     return read, assigned | {f"{name}=" for names in tuples for name in names if isinstance(name, str)}
+
+
+def _is_on_action(code: CodeType, fills_action: bool, steps: list[dis.Instruction], at: int) -> bool:
+    """Whether a store goes into a bot's or `legal`'s last parameter, whose fields are named by the heads."""
+    before = steps[at - 1]
+    if before.opname == "SWAP":  # as in `action.turn += 1`
+        name = steps[at].argval
+        reads = [i for i in range(2, at) if (steps[i].argval, steps[i - 1].opname) == (name, "COPY")]
+        before = steps[reads[-1] - 2] if reads else before
+    owner = before.argval[-1] if isinstance(before.argval, tuple) else before.argval
+    return owner in ("action", "mask") or (fills_action and owner == code.co_varnames[code.co_argcount - 1])
+
+
+def globals_assigned(code: CodeType) -> set[str]:
+    return {
+        step.argval
+        for inner in _codes(code)
+        for step in _instructions(inner)
+        if step.opname == "STORE_GLOBAL"
+    }
 
 
 def call_parents_directly(

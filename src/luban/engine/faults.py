@@ -33,6 +33,8 @@ def error_for(failures: dict[int, Failure], plan: Blueprint, storage: Storage) -
         if kind is NotFinite:
             kind, message = FloatingPointError, _not_finite(plan, storage, index)
         others = f" (and {len(failures) - 1:,} more)" if len(failures) > 1 else ""
+        if kind.__module__.startswith("numpy"):  # these word their message from attributes
+            kind = next(base for base in kind.__mro__ if base.__module__ == "builtins")
         error = kind.__new__(kind)
         error.args = (f"{plan.cls.__name__}, copy {index}{others}: {message}\n{where}".rstrip(),)
     error.failed_copies = sorted(failures)  # type: ignore[attr-defined]

@@ -14,12 +14,12 @@ from luban.engine.glue import Glue, Op
 from luban.engine.root import Status
 from luban.engine.runner import Failure, Flag, Result
 from luban.engine.storage import Storage
-from luban.engine.views import numbers, view_of
+from luban.engine.views import Memory, numbers, view_of
 
 
 def view_env(plan: Blueprint, words: np.ndarray) -> Any:
     """The author's class over the words of one record."""
-    env = view_of(plan.record, words.data.cast("B"))
+    env = view_of(plan.record, Memory(words.data.cast("B")))
     vars(env).update(
         {name: numbers(table, plan.record.tables[name].item, name) for name, table in plan.tables.items()}
     )
@@ -44,6 +44,7 @@ class Interpreter:
             vars(env).update(defaults)
             if not self.plan.cls.compiled and callable(getattr(env, "open", None)):
                 env.open()
+                env._memory.save()
             self._opened[index] = {
                 name for name, value in defaults.items() if getattr(env, name) is not value
             }
@@ -71,12 +72,16 @@ class Interpreter:
         if flags & Flag.CHECK and not all(self.glue.accepts(row_of(row)) for row in rows):
             return Result.REFUSED
         result = 0
-        for row in () if flags & Flag.CHECK_ONLY else rows:
-            result |= self._run_copy(Op(op), flags, words, row if ids is None else int(ids[row]), row_of(row))
+        with self.plan.reach.pins.held():
+            for row in () if flags & Flag.CHECK_ONLY else rows:
+                result |= self._run_copy(
+                    Op(op), flags, words, row if ids is None else int(ids[row]), row_of(row)
+                )
         return result
 
     def _run_copy(self, op: Op, flags: int, words: np.ndarray, index: int, io: SimpleNamespace) -> int:
         env = self.env(words, index)
+        env._memory.load()
         try:
             restarts = op is Op.RESTART or (flags & Flag.RESTART and env._status)
             for each in (Op.START, Op.OPEN) if restarts else (op,):
@@ -93,6 +98,8 @@ class Interpreter:
             place = (frames[-1].filename, frames[-1].lineno or 0) if frames else None
             self._failures[index] = Failure(type(error), str(error), place, error)
             return Result.FAILED
+        finally:
+            env._memory.save()
         return Result.ENDED if env._status else 0
 
     def _clear_objects(self, index: int) -> None:

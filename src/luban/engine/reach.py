@@ -12,18 +12,25 @@ import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, Flag
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from luban.engine.bytecode import call_parents_directly, loads_of, names_in
+from luban.engine.bytecode import call_parents_directly, globals_assigned, loads_of, names_in
+from luban.engine.pins import Pins
 from luban.model.declarations import mistake_at
 from luban.model.env import Struct
 
 GLUE_MODULE = "luban.engine.glue"
-LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "gymnasium"}
+LIBRARIES = {"numpy", "scipy", "numba", "gymnasium"}
+ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+OPERATOR_METHODS = sorted(
+    [f"__{prefix}{name}__" for name in ARITHMETIC for prefix in ("", "r", "i")]
+    + [f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "bool", "int", "float")]
+)
+OTHER_SPECIAL_METHODS = ("__len__", "__iter__", "__getitem__", "__contains__", "__getattr__", "_missing_")
 MAX_CONSTANT_BYTES = 1_000_000  # above this Numba embeds an address, which cannot be cached
 MAX_TUPLE_ITEMS = 64  # longer lists of numbers become arrays, which compile faster
 GLOBAL_RANDOM = (
@@ -72,21 +79,34 @@ class Lookup(NamedTuple):
 
 
 class Members(tuple):
-    """The values of an enum class, which stand for it."""
+    """The members of an enum class, which stand for it."""
+
+
+class Listed(np.ndarray):
+    """A long constant list of numbers."""
+
+
+def is_plain_enum(cls: type) -> bool:
+    """Whether its members differ from the numbers that stand for them."""
+    return not issubclass(cls, int | Flag)
 
 
 class Reach:
     def __init__(self, classes: Iterable[type], compiled: bool = True) -> None:
-        self.classes = list(dict.fromkeys(classes))
+        classes = list(classes)
+        self.classes: list[type] = []
+        self.pins = Pins(is_active=compiled)
         self.rules: list[Rule] = []
         self.exceptions: list[type[BaseException]] = []
         self.attributes: dict[tuple[type, str], Any] = {}
         self.read: set[str] = set()  # attribute names
         self.mentioned: set[str] = set()  # the author's assigned attributes and keyword arguments
-        self._own_packages = {_package(base) for cls in self.classes for base in cls.__mro__}
+        self._own_packages = {_package(base) for cls in classes for base in cls.__mro__}
         self._compiled = compiled
         self._frozen: dict[Any, tuple[int, Any]] = {}
         self._hash = hashlib.sha256()
+        for cls in classes:
+            self._adopt(cls)
 
     @property
     def digest(self) -> str:
@@ -100,11 +120,24 @@ class Reach:
         if name in self.read:
             return
         self.read.add(name)
-        for position, cls in enumerate(self.classes):
-            value = inspect.getattr_static(cls, name, None)
-            if hasattr(cls, name) and not name.startswith("__"):
-                self.note(position, name, type(value).__name__)
-                self.attributes[cls, name] = self._class_attribute(cls, name, value)
+        for cls in list(self.classes) if not name.startswith("__") else ():
+            self._freeze_attribute(cls, name)
+
+    def _adopt(self, cls: type) -> None:
+        """Make a class's methods and operators reachable."""
+        if cls not in self.classes:
+            self.classes.append(cls)
+            names = [name for name in sorted(self.read) if not name.startswith("__")]
+            for name in names + [name for name in OPERATOR_METHODS if _defines(cls, name)]:
+                self._freeze_attribute(cls, name)
+
+    def _freeze_attribute(self, cls: type, name: str) -> None:
+        value = inspect.getattr_static(cls, name, None)
+        is_built_in = issubclass(cls, tuple | Enum) and not _defines(cls, name)
+        if hasattr(cls, name) and not is_built_in:
+            self.note(self.classes.index(cls), name, type(value).__name__)
+            self.attributes[cls, name] = self._class_attribute(cls, name, value)
+            self.pins.add(next((base for base in cls.__mro__ if name in vars(base)), cls), name)
 
     def _class_attribute(self, cls: type, name: str, value: Any) -> Any:
         if isinstance(value, staticmethod) and isinstance(value.__func__, FunctionType):
@@ -140,10 +173,14 @@ class Reach:
                 missing = Refused(f"the name {name} is not defined")
                 value = function.__globals__.get(name, getattr(builtins, name, missing))
                 self._follow(scope, load.chain, value, (code.co_filename, load.line))
+                if is_authors:
+                    self.pins.add(function.__globals__, *load.chain)
             elif not load.is_global and name in cells:
                 self._follow(enclosed, load.chain, cells[name].cell_contents, (code.co_filename, load.line))
-        read, mentioned = names_in(code)
+                self.pins.add(cells[name], "cell_contents", *load.chain[1:])
+        read, mentioned = names_in(code, getattr(function, "is_bot", False))
         self.mentioned |= mentioned if is_authors else set()
+        self.pins.assigned |= globals_assigned(code)
         for name in read:
             self.attribute(name)
         scope |= {"__name__": GLUE_MODULE, "__builtins__": builtins}
@@ -182,6 +219,7 @@ class Reach:
         self.note(name, rest[:1])
         if rest:
             missing = Refused(f"{name} has no attribute {rest[0]}")
+            self.pins.add(value, *rest)
             self._follow(namespace.attributes, tuple(rest), getattr(value, rest[0], missing), place)
         elif not isinstance(value, ModuleType):
             namespace.itself = self.freeze(name, value)
@@ -191,14 +229,18 @@ class Reach:
         self.note(name, type(value).__name__)
         value = getattr(value, "py_func", value) if _package(type(value)) == "numba" else value
         if isinstance(value, Enum):
-            return self.freeze(name, value.value) if type(value.value) is int else _refuse(name, value)
+            if type(value.value) is not int:
+                return _refuse(name, value)
+            refusal = self._own_class(type(value))
+            self.note(value.value)
+            return refusal or (value if is_plain_enum(type(value)) else value.value)
         if isinstance(value, bool | int | float | str | np.number | np.bool_ | np.dtype | Refused | None):
             self.note(value)
             return value.item() if isinstance(value, np.number | np.bool_) else value
         if isinstance(value, np.ndarray):
             return self._freeze_array(name, value)
         if isinstance(value, set | frozenset):
-            return self._freeze_items(name, sorted(value, key=repr))
+            return self._freeze_items(name, in_set_order(value))
         if isinstance(value, tuple | list | range):
             return self._freeze_items(name, value)
         if isinstance(value, dict) and value:
@@ -239,12 +281,13 @@ class Reach:
     def _freeze_items(self, name: str, items: Any) -> Any:
         self.note(len(items), getattr(items, "_fields", None))
         if len(items) > MAX_TUPLE_ITEMS and isinstance(items[0], int | float):
-            return self._freeze_array(name, np.asarray(items))
+            array = self._freeze_array(name, np.asarray(items))
+            return array if isinstance(array, Refused) else array.view(Listed)
         frozen = [self.freeze(name, item) for item in items]
         if refusal := _first_refusal(frozen):
             return refusal
         if hasattr(items, "_fields"):
-            return type(items)(*frozen)
+            return self._own_class(type(items)) or tuple.__new__(type(items), frozen)
         return tuple(_alike(frozen) if isinstance(items, list) or _is_table(frozen) else frozen)
 
     def _freeze_class(self, name: str, cls: type) -> Any:
@@ -253,11 +296,11 @@ class Reach:
             self.note(self.exceptions.index(cls))
             return cls
         if issubclass(cls, Enum) and all(type(member.value) is int for member in cls):
-            self.note([member.value for member in cls])
-            return Members(member.value for member in cls)
+            members = [self.freeze(name, member) for member in cls]
+            return _first_refusal(members) or Members(members)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             self.note(cls._fields, getattr(cls, "_field_defaults", None))
-            return cls
+            return self._own_class(cls) or cls
         if _package(cls) in ("builtins", "itertools", "numpy"):
             self.note(cls.__name__)
             return cls
@@ -267,16 +310,31 @@ class Reach:
             )
         return Refused(f"the rules cannot create a {name} object. Use a luban.Struct field or a NamedTuple")
 
+    def _own_class(self, cls: type) -> Refused | None:
+        """Adopt a named tuple or an enum, unless it has a special method that does not compile."""
+        self._adopt(cls)
+        self.note(self.classes.index(cls), issubclass(cls, int | Flag))
+        is_number = issubclass(cls, Enum) and not is_plain_enum(cls)
+        special = [*OTHER_SPECIAL_METHODS, *OPERATOR_METHODS * is_number]
+        special += ["__new__"] * (
+            issubclass(cls, tuple) and "_fields" not in vars(cls) and "__new__" in vars(cls)
+        )
+        name = next((name for name in special if _defines(cls, name)), None)
+        return (
+            Refused(f"{cls.__name__} defines {name}, which does not compile; use a plain method")
+            if name
+            else None
+        )
+
     def _is_followed(self, function: FunctionType) -> bool:
         package = _package(function)
         if getattr(function, "is_primitive", False):
             return False
         if package in self._own_packages:
             return True
-        is_installed = "site-packages" in function.__code__.co_filename
-        is_library = package in LIBRARIES and (
-            is_installed or function.__code__.co_filename.startswith(_STDLIB)
-        )
+        file = function.__code__.co_filename
+        is_installed = "site-packages" in file or "dist-packages" in file
+        is_library = package in LIBRARIES or (package in sys.stdlib_module_names and file.startswith(_STDLIB))
         return not is_library and (self._compiled or not is_installed)
 
 
@@ -286,6 +344,24 @@ _STDLIB = (random.__file__.removesuffix("random.py"), "<frozen")
 
 def _package(value: Any) -> str:
     return str(getattr(value, "__module__", None) or "").partition(".")[0]
+
+
+def _defines(cls: type, name: str) -> bool:
+    """Whether the author wrote this method or property of the class."""
+    value = inspect.getattr_static(cls, name, None)
+    function = getattr(value, "fget", None) or getattr(value, "__func__", value)
+    if not isinstance(function, FunctionType):
+        return False
+    return function.__globals__.get("__name__") not in ("enum", "collections", "typing", "functools")
+
+
+def in_set_order(items: Any) -> list[Any]:
+    """Python's own order, where it is the same in every process."""
+
+    def is_stable(item: Any) -> bool:
+        return all(map(is_stable, item)) if isinstance(item, tuple) else type(item) in (int, float, bool)
+
+    return list(items) if all(map(is_stable, items)) else sorted(items, key=repr)
 
 
 def _refuse(name: str, value: Any) -> Refused:

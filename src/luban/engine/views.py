@@ -20,7 +20,7 @@ def _checker(scalar: Scalar, name: str) -> Callable[[Any], Any]:
     low, high = scalar.limits or (-np.inf, np.inf)
 
     def check(value: Any) -> Any:
-        if isinstance(value, Enum):
+        if isinstance(value, Enum) and (isinstance(value, int) or scalar.enum in (None, type(value))):
             value = value.value
         if not isinstance(value, allowed):
             raise DefinitionError(advice.wrong_type(name, scalar, type(value).__name__))
@@ -31,6 +31,17 @@ def _checker(scalar: Scalar, name: str) -> Callable[[Any], Any]:
         return int(value)
 
     return check
+
+
+class Item(int):
+    """An item of an array of ints. As in NumPy, it widens the small array that it is combined with."""
+
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
+        kind: Any = int if "out" in options else np.int64
+        return getattr(function, method)(*(kind(x) if type(x) is Item else x for x in operands), **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
 
 
 class Numbers(np.ndarray):
@@ -52,7 +63,9 @@ class Numbers(np.ndarray):
         item = super().__getitem__(index)
         if not isinstance(item, np.generic):
             return item
-        return self.scalar.enum(item.item()) if self.scalar and self.scalar.enum else item.item()
+        if self.scalar and self.scalar.enum:
+            return self.scalar.enum(item.item())
+        return Item(item) if type(item) is np.int64 else item.item()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.scalar is None:
@@ -78,30 +91,82 @@ class Numbers(np.ndarray):
         return str(np.asarray(self))
 
 
+class Members(Numbers):
+    """An array of an enum, which holds the members' values."""
+
+    def __eq__(self, other: Any) -> Any:
+        if self.scalar is None or issubclass(self.scalar.enum, int):
+            return super().__eq__(other)
+        return _members(self) == (_members(other) if isinstance(other, Members) else other)
+
+    def __ne__(self, other: Any) -> Any:
+        return ~(self == other)
+
+    def __contains__(self, member: Any) -> bool:
+        return bool((self == member).any())
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+
+def _members(array: Members) -> np.ndarray:
+    return np.frompyfunc(array.scalar.enum, 1, 1)(np.asarray(array))
+
+
 _item_checker = cache(_checker)
 
 
-def _overwritten(*_: Any, **__: Any) -> NoReturn:
-    raise DefinitionError(advice.OVERWRITTEN)
+class Memory:
+    """The bytes of a record, and the arrays that the rules have taken from it.
+
+    Each array has memory of its own, so that it keeps its numbers when its field is assigned another.
+    """
+
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self._arrays: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by offset: the array, and its place
+
+    def take(self, kind: Grid, at: int) -> np.ndarray:
+        place = np.ndarray(kind.shape, kind.item.dtype, self.data, at)
+        self._arrays[at] = place.copy(), place
+        return self._arrays[at][0]
+
+    def _within(self, span: range | None) -> list[int]:
+        return [at for at in self._arrays if span is None or at in span]
+
+    def save(self, span: range | None = None) -> None:
+        """Bring the bytes up to date with the arrays."""
+        for array, place in map(self._arrays.__getitem__, self._within(span)):
+            place[...] = array
+
+    def load(self, span: range | None = None) -> None:
+        for array, place in map(self._arrays.__getitem__, self._within(span)):
+            array[...] = place
+
+    def split_off(self, span: range) -> "Memory":
+        """A copy of some bytes, to which their arrays belong from now on."""
+        self.save(span)
+        other = Memory(memoryview(bytearray(self.data[span.start : span.stop])))
+        for at in self._within(span):
+            array, _ = self._arrays.pop(at)
+            other._arrays[at - span.start] = (
+                array,
+                np.ndarray(array.shape, array.dtype, other.data, at - span.start),
+            )
+        return other
 
 
-class OverwrittenNumbers(Numbers):
-    __getitem__ = __setitem__ = __array_ufunc__ = __array_function__ = __array_finalize__ = _overwritten
-
-
-def _retire(view: Any) -> None:
-    """Make a view unusable. In ordinary Python it would keep the old value, and here it cannot."""
-    if isinstance(view, Numbers):
-        view.__class__ = OverwrittenNumbers
-    elif hasattr(view, "_record"):
-        object.__setattr__(view, "_at", None)
-        view._parts.clear()
+def _move(view: Any, memory: Memory, shift: int) -> None:
+    if not isinstance(view, np.ndarray):
+        vars(view).update(_memory=memory, _at=view._at - shift)
+        for part in view._parts.values():
+            _move(part, memory, shift)
 
 
 class Structs:
     """An array of structs."""
 
-    def __init__(self, kind: Grid, memory: memoryview, at: int, name: str) -> None:
+    def __init__(self, kind: Grid, memory: Memory, at: int, name: str) -> None:
         self.shape, self._memory, self._at, self._name = kind.shape, memory, at, name
         self._item: Kind = Grid(kind.item, kind.shape[1:]) if kind.shape[1:] else kind.item
         self._parts: dict[int, Any] = {}
@@ -140,62 +205,81 @@ class Structs:
         _overwrite(self._parts, index, self._item, self._memory, at, self._name, value)
 
 
-def _view(kind: Kind, memory: memoryview, at: int, name: str) -> Any:
+def _view(kind: Kind, memory: Memory, at: int, name: str) -> Any:
     if isinstance(kind, Record):
         return view_of(kind, memory, at)
     assert isinstance(kind, Grid)
     if isinstance(kind.item, Record):
         return Structs(kind, memory, at, name)
-    return numbers(np.ndarray(kind.shape, kind.item.dtype, memory, at), kind.item, name)
+    return numbers(memory.take(kind, at), kind.item, name)
 
 
 def numbers(array: np.ndarray, scalar: Scalar, name: str) -> Numbers:
-    view = array.view(Numbers)
+    view = array.view(Members if scalar.enum else Numbers)
     view.scalar, view.name = scalar, name
     return view
 
 
-def _overwrite(parts: dict, key: Any, kind: Kind, memory: memoryview, at: int, name: str, value: Any) -> None:
+def _overwrite(parts: dict, key: Any, kind: Kind, memory: Memory, at: int, name: str, value: Any) -> None:
+    """Copy `value` into a field. Names for what it held go on holding that."""
     if value is parts.get(key, parts):
         return
+    size = kind.dtype.itemsize
     if isinstance(kind, Grid) and isinstance(kind.item, Scalar):
         if np.shape(value) not in ((), kind.shape):
             raise ValueError(advice.wrong_shape(name, kind.shape))
-        _view(kind, memory, at, name)[...] = value
+        checked = numbers(np.empty(kind.shape, kind.item.dtype), kind.item, name)
+        checked[...] = value
+        parts[key] = _view(kind, memory, at, name)
+        np.copyto(parts[key], checked)
     elif getattr(value, "_record", None) is kind:
-        source = _overwritten() if value._at is None else value._at
-        memory[at : at + kind.dtype.itemsize] = value._memory[source : source + kind.dtype.itemsize]
+        value._memory.save(range(value._at, value._at + size))
+        data = bytes(value._memory.data[value._at : value._at + size])
+        if key in parts:
+            _move(parts.pop(key), memory.split_off(range(at, at + size)), at)
+        memory.data[at : at + size] = data
     else:
         raise DefinitionError(advice.wrong_struct(name))
-    _retire(parts.pop(key, None))
 
 
 def _scalar_property(name: str, scalar: Scalar, offset: int) -> property:
     codec, check, enum = struct.Struct(scalar.dtype.char), _checker(scalar, name), scalar.enum
 
     def get(view: Any) -> Any:
-        (value,) = codec.unpack_from(view._memory, _overwritten() if view._at is None else view._at + offset)
+        (value,) = codec.unpack_from(view._memory.data, view._at + offset)
         return enum(value) if enum else value
 
     def put(view: Any, value: Any) -> None:
-        codec.pack_into(view._memory, _overwritten() if view._at is None else view._at + offset, check(value))
+        codec.pack_into(view._memory.data, view._at + offset, check(value))
 
     return property(get, put)
 
 
-def _member_property(name: str, member: Member) -> property:
+def _overlay_property(kind: Grid, offset: int) -> property:
+    def get(view: Any) -> Any:
+        at = view._at + offset
+        view._memory.save(range(at, at + kind.dtype.itemsize))
+        assert isinstance(kind.item, Scalar)
+        return numbers(np.ndarray(kind.shape, kind.item.dtype, view._memory.data, at), kind.item, "")
+
+    return property(get)
+
+
+def _member_property(name: str, member: Member, is_overlay: bool) -> property:
+    """An overlay is the glue's second name for the bytes of other members."""
     kind, offset = member.kind, member.offset
 
     def get(view: Any) -> Any:
         if name not in view._parts:
-            at = _overwritten() if view._at is None else view._at + offset
-            view._parts[name] = _view(kind, view._memory, at, name)
+            view._parts[name] = _view(kind, view._memory, view._at + offset, name)
         return view._parts[name]
 
     def put(view: Any, value: Any) -> None:
         _overwrite(view._parts, name, kind, view._memory, view._at + offset, name, value)
 
-    return _scalar_property(name, kind, offset) if isinstance(kind, Scalar) else property(get, put)
+    if isinstance(kind, Scalar):
+        return _scalar_property(name, kind, offset)
+    return _overlay_property(kind, offset) if is_overlay and isinstance(kind, Grid) else property(get, put)
 
 
 def _view_class(record: Record) -> type:
@@ -211,7 +295,8 @@ def _view_class(record: Record) -> type:
         raise AttributeError(advice.no_field(record, name))
 
     def restore_defaults(view: Any) -> None:
-        view._memory[view._at : view._at + record.episodic_bytes] = record.fresh_bytes
+        view._memory.data[view._at : view._at + record.episodic_bytes] = record.fresh_bytes
+        view._memory.load(range(view._at, view._at + record.episodic_bytes))
 
     def describe(view: Any) -> str:
         fields = (f"{name}={getattr(view, name)!r}" for name in record.public_names if name in record.members)
@@ -220,7 +305,10 @@ def _view_class(record: Record) -> type:
     return type(
         record.cls.__name__,
         (record.cls,),
-        {name: _member_property(name, member) for name, member in record.members.items()}
+        {
+            name: _member_property(name, member, name not in (record.dtype.names or ()))
+            for name, member in record.members.items()
+        }
         | {
             name: staticmethod(value) if callable(value) else value
             for name, value in record.constants.items()
@@ -230,16 +318,11 @@ def _view_class(record: Record) -> type:
             "__setattr__": set_attribute,
             "__getattr__": missing_attribute,
             "__module__": record.cls.__module__,
-        }
-        | {"__eq__": _same_place, "__hash__": lambda view: view._at},
+        },
     )
 
 
-def _same_place(view: Any, other: Any) -> bool:
-    return type(view) is type(other) and view._memory is other._memory and view._at == other._at
-
-
-def view_of(record: Record, memory: memoryview, at: int = 0) -> Any:
+def view_of(record: Record, memory: Memory, at: int = 0) -> Any:
     """An instance of the record's class whose fields live in `memory`."""
     record.view_class = record.view_class or _view_class(record)
     view: Any = object.__new__(record.view_class)

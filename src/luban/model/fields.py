@@ -68,7 +68,7 @@ class Field(Derived):
     name: str = field(default="", repr=False)
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.name = self.name or name  # `max_steps = size` gives it a second name
 
     def value(self, constants: Any) -> Any:
         if self.role not in (Role.CONSTANT, Role.TABLE):

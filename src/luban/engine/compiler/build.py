@@ -3,10 +3,12 @@
 import math
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import compiler, errors
+from numba.core import compiler, config, errors
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.targetconfig import ConfigStack
 
@@ -14,6 +16,7 @@ from luban.engine.blueprint import Blueprint
 from luban.engine.compiler.cache import Built
 from luban.engine.compiler.driver import driver_text
 from luban.engine.compiler.driver.shape import LANE_LOOP, Shape
+from luban.engine.compiler.frontend import SEE_DOCS
 from luban.engine.compiler.machine import target_machine
 from luban.engine.compiler.plans import Mistake
 from luban.engine.compiler.program import Program, Typed
@@ -37,7 +40,7 @@ def build(
 ) -> Built:
     flags = compiler.Flags()
     flags.nrt = flags.boundscheck = True
-    with global_compiler_lock, ConfigStack().enter(flags), warnings.catch_warnings():
+    with global_compiler_lock, _all_checks(), ConfigStack().enter(flags), warnings.catch_warnings():
         warnings.simplefilter("ignore", errors.NumbaWarning)
         program = Program(plan, constants)
         row = Row((*plan.inputs, *plan.outputs))
@@ -47,6 +50,7 @@ def build(
             }
             check = program.typed(accepts, (row,))
             for typed in (*entries.values(), check):
+                typed.is_entry = True
                 program.emit(typed)
         except Mistake as mistake:
             raise mistake.placed or _in_glue(mistake, plan, glue) from None
@@ -54,9 +58,11 @@ def build(
         machine = target_machine()
         for lanes in (LANES, 1) if _may_vectorise(plan, entries[Op.STEP]) else (1,):
             _mark_for_inlining(program, lanes)
-            module = _link(
-                program, driver_text(Shape(plan, symbols, check.descriptor.mangled_name, lanes)), machine
-            )
+            driver = driver_text(Shape(plan, symbols, check.descriptor.mangled_name, lanes))
+            try:
+                module = _link(program, driver, machine)
+            except RuntimeError as error:
+                raise mistake_in(plan.cls, "step", f"these rules do not compile. {SEE_DOCS}") from error
             _optimise(module, machine)
             if lanes == 1 or _is_vectorised(module):
                 break
@@ -67,6 +73,18 @@ def build(
             list(program.sites),
             [n for n in needs if not n.startswith("llvm.")],
         )
+
+
+@contextmanager
+def _all_checks() -> Iterator[None]:
+    """Check indices inside Numba's own functions too, whatever its environment variables say."""
+    config.reload_config()
+    before = config.BOUNDSCHECK, config.DISABLE_JIT
+    config.BOUNDSCHECK, config.DISABLE_JIT = 1, 0
+    try:
+        yield
+    finally:
+        config.BOUNDSCHECK, config.DISABLE_JIT = before
 
 
 def _in_glue(mistake: Mistake, plan: Blueprint, glue: Glue) -> DefinitionError:

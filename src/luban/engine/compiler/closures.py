@@ -4,7 +4,6 @@ Each becomes a rule of its own, whose first argument is a tuple of the variables
 A generator expression does not yield: it folds its items as the call that consumes it would.
 """
 
-import dis
 import operator
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from numba.core import ir
 
 from luban.engine.compiler import library
-from luban.engine.compiler.editor import UNKNOWN, Editor
+from luban.engine.compiler.editor import UNKNOWN, Editor, variables_in
 from luban.engine.compiler.plans import Mistake
 from luban.engine.reach import Rule
 
@@ -33,6 +32,7 @@ FOLDS = {
     next: Fold(None, library.keep_item, library.is_present),
 }
 INTO_LIST = Fold(None, None)
+LAZY = (map, filter, enumerate, zip, library.iterable)
 
 
 @dataclass(eq=False, repr=False)
@@ -48,8 +48,8 @@ def lift_closures(editor: Editor, rule: Rule) -> None:
         code: CodeType = made.code if isinstance(made.code, CodeType) else editor.constant(made.code)
         if made.defaults:
             raise Mistake("a nested function cannot have default arguments; make it a method", loc)
-        if code.co_name not in ("<genexpr>", "<listcomp>") and not statement.target.is_temp:
-            _refuse_later_assignment(outer.__code__, code, loc)
+        if code.co_name != "<listcomp>":
+            _refuse_later_assignment(editor, statement, code)
         cells = tuple(CellType(None) for _ in code.co_freevars)
         nested = Nested(FunctionType(code, outer.__globals__, None, None, cells), rule.index)
         nested.outermost = getattr(rule, "outermost", outer.__code__)
@@ -60,21 +60,35 @@ def lift_closures(editor: Editor, rule: Rule) -> None:
         statement.value = ir.Expr.call(editor.name(block, statement, library.enclose), arguments, (), loc)
 
 
-def _refuse_later_assignment(outer: CodeType, code: CodeType, loc: ir.Loc) -> None:
-    """Variables are captured by value, which is Python's meaning only if they do not change afterwards."""
-    steps = list(dis.get_instructions(outer))
-    made_at = next(i for i, step in enumerate(steps) if step.argval is code)
-    for step in steps[made_at:]:
-        if step.opname == "STORE_DEREF" and step.argval in code.co_freevars:
+def _refuse_later_assignment(editor: Editor, made: ir.Assign, code: CodeType) -> None:
+    """Variables are captured by value, so they must not change while the function may be called."""
+    holders, count = {made.target.name}, 0
+    while code.co_freevars and count != (count := len(holders)):
+        for statement in editor.assignments():
+            value = statement.value
+            used = {variable.name for variable in variables_in(value)}
+            op = getattr(value, "op", None)
+            if op == "call" and holders & (used - {value.func.name}):
+                method = editor.definition(value.func)
+                if getattr(method, "op", None) == "getattr" and method.attr == "append":
+                    holders.add(method.value.name)
+                elif any(editor.constant(value.func) is lazy for lazy in LAZY):
+                    holders.add(statement.target.name)
+            elif holders & used and op != "iternext" and (op != "call" or code.co_name == "<genexpr>"):
+                holders.add(statement.target.name)
+    for statement, live in editor.live_across() if code.co_freevars else ():
+        name = statement.target.name.partition(".")[0] if isinstance(statement, ir.Assign) else None
+        if name in code.co_freevars and live & holders:
             raise Mistake(
-                f"{step.argval} is assigned after this function captures it; pass it as an argument", loc
+                f"{name} is assigned after this function captures it; pass it as an argument", made.loc
             )
 
 
 def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
     """Choose how to fold, and rewrite the consuming call to take the folded result."""
     calls = list(editor.calls())
-    started = next(call.target for _, call in calls if call.value.func.name == made.target.name)
+    home, start = next(pair for pair in calls if pair[1].value.func.name == made.target.name)
+    started = start.target
     for block, statement in calls:
         call = statement.value
         function = editor.constant(call.func)
@@ -84,8 +98,16 @@ def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
             or isinstance(function, Rule)
         ):
             continue
-        if function is library.iterable:
+        if (
+            function is library.iterable
+            or editor.use_counts()[started.name] > 1
+            or (block is not home and not started.is_temp)
+        ):
             break
+        # A generator that was given a name reads its items only when it is consumed.
+        if not started.is_temp:
+            block.body[:] = [other for other in block.body if other is not start]
+            block.body.insert(next(i for i, other in enumerate(block.body) if other is statement), start)
         keywords = dict(call.kws)
         if function not in FOLDS or "key" in keywords:
             return INTO_LIST

@@ -9,6 +9,11 @@ from numba.core import analysis, ir
 UNKNOWN = object()
 
 
+def variables_in(value: Any) -> list[ir.Var]:
+    """Those that the right side of an assignment reads."""
+    return [value] if isinstance(value, ir.Var) else value.list_vars() if isinstance(value, ir.Expr) else []
+
+
 class Editor:
     def __init__(self, function_ir: Any) -> None:
         self.function_ir = function_ir
@@ -51,6 +56,19 @@ class Editor:
                 for following in blocks[label].terminator.get_targets():
                     live[label] |= live[following] - flow.defmap[label]
         return live
+
+    def live_across(self) -> Iterator[tuple[Any, set[str]]]:
+        """Each statement, with the variables whose values from before it may be read after it."""
+        live_in = self.live_names()
+        for block in self.blocks:
+            live = {name for following in block.terminator.get_targets() for name in live_in[following]}
+            for statement in reversed(block.body):
+                names = [variable.name for variable in statement.list_vars()]
+                if isinstance(statement, ir.Assign):
+                    live.discard(statement.target.name)
+                    names.remove(statement.target.name)
+                yield statement, set(live)
+                live.update(names)
 
     def definition(self, variable: ir.Var) -> Any:
         """The one expression that gives a variable its value, or None if there are several."""

@@ -16,7 +16,7 @@ from luban.engine.compiler.editor import Editor
 from luban.engine.compiler.plans import Mistake
 from luban.engine.compiler.pruning import make_raises_static, prune_branches
 from luban.engine.compiler.unassigned import guard_unassigned
-from luban.engine.reach import Members, Namespace, Rule
+from luban.engine.reach import Members, Namespace, Rule, in_set_order
 
 if TYPE_CHECKING:
     from luban.engine.compiler.program import Program
@@ -74,7 +74,7 @@ def read_function(rule: Rule, arguments: tuple[Any, ...], program: "Program") ->
     function_ir = reader.interpret(bytecode.ByteCode(identity))
     if isinstance(rule, Nested):
         open_nested(Editor(function_ir), rule)
-    for rewrite in (_fold_namespaces, _lists_to_tuples, _prepare_iterators):
+    for rewrite in (_fold_namespaces, _fill_defaults, _lists_to_tuples, _prepare_iterators):
         rewrite(Editor(function_ir))
     prune_branches(Editor(function_ir), arguments, program.attribute)
     make_raises_static(Editor(function_ir), program.reach.exceptions)
@@ -110,7 +110,7 @@ def _fold_namespaces(editor: Editor) -> None:
     for statement in editor.assignments():
         value = statement.value
         if isinstance(value, ir.Const) and isinstance(value.value, frozenset):
-            value.value = tuple(sorted(value.value, key=repr))
+            value.value = tuple(in_set_order(value.value))
         if not (isinstance(value, ir.Expr) and value.op == "getattr"):
             continue
         owner = editor.constant(value.value)
@@ -130,6 +130,21 @@ def _fold_namespaces(editor: Editor) -> None:
         if isinstance(editor.constant(statement.value.func), Members):
             call = statement.value
             call.func, call.args = editor.name(block, statement, library.enum_member), [call.func, *call.args]
+
+
+def _fill_defaults(editor: Editor) -> None:
+    """Numba's named tuples have no defaults."""
+    for block, statement in editor.calls():
+        call, cls = statement.value, editor.constant(statement.value.func)
+        if isinstance(cls, type) and issubclass(cls, tuple) and not call.vararg:
+            given = {*getattr(cls, "_fields", ())[: len(call.args)], *dict(call.kws)}
+            defaults = getattr(cls, "_field_defaults", {})
+            added = [
+                (name, editor.name(block, statement, defaults[name]))
+                for name in defaults
+                if name not in given
+            ]
+            call.kws = [*call.kws, *added]
 
 
 def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:

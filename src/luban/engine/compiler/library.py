@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+BAD_MASK = "the mask's shape is not the array's"
 EMPTY = "the sequence is empty"
 
 
@@ -27,6 +28,10 @@ def iterable(items: Any) -> Any:
     """The items, with those of a tuple made one type. The compiler supplies it."""
 
 
+def fused(a: float, b: float, c: float) -> float:  # type: ignore[empty-body]
+    """`a * b + c`, rounded once. The compiler supplies it."""
+
+
 def same(value: Any) -> Any:
     return value
 
@@ -41,10 +46,11 @@ def require_same_length(a: Any, b: Any) -> None:
         raise ValueError("the arguments of zip differ in length")
 
 
-def enum_member(members: Any, value: int) -> int:
-    if value not in members:
+def enum_member(members: Any, value: Any) -> Any:
+    found = next((member for member in members if member.value == value.value), None)
+    if found is None:
         raise ValueError("this number is not a member of the enum")
-    return value
+    return unwrapped(found)
 
 
 # Numbers
@@ -92,11 +98,35 @@ def power(base: float, exponent: float) -> float:
     return np.sqrt(base) if exponent == 0.5 else math.pow(float(base), float(exponent))
 
 
+def whole_fmod(a: int, b: int) -> int:
+    rest = abs(a) % abs(b)
+    return -rest if a < 0 else rest
+
+
+def round_real(number: float, ndigits: int) -> float:
+    """Python rounds the exact value, so what scaling has lost settles a tie."""
+    scale = math.pow(10.0, float(abs(ndigits)))
+    scaled = number * scale if ndigits >= 0 else number / scale
+    if not abs(scaled) < 2.0**52:
+        return number
+    lost = fused(number, scale, -scaled) if ndigits >= 0 else fused(-scaled, scale, number)
+    nearest = np.rint(scaled)
+    if abs(nearest - scaled) == 0.5 and lost != 0:
+        nearest = scaled + math.copysign(0.5, lost)
+    return nearest / scale if ndigits >= 0 else nearest * scale
+
+
+def round_whole(number: int, ndigits: int) -> int:
+    unit = 10 ** max(-ndigits, 0)
+    count, rest = divmod(number, unit)
+    return unit * (count + (2 * rest + count % 2 > unit))
+
+
 def clip_number(a: Any, a_min: Any, a_max: Any) -> Any:
     if a_min is not None:
-        a = max(a, a_min)
+        a = np.maximum(a, a_min)
     if a_max is not None:
-        a = min(a, a_max)
+        a = np.minimum(a, a_max)
     return a
 
 
@@ -117,6 +147,17 @@ def flat_copy(values: Any) -> Any:
 
 def as_array(values: Any) -> Any:
     return np.array(values)
+
+
+def members_as_array(members: Any) -> Any:
+    array = np.full(len(members), members[0])
+    for i, member in enumerate(members):
+        array[i] = member
+    return array
+
+
+def stacked(arrays: Any) -> Any:
+    return np.stack(arrays)
 
 
 def either(condition: Any, x: Any, y: Any) -> Any:
@@ -180,7 +221,7 @@ def array_length(array: Any) -> int:
 
 def _flags_for(array: Any, mask: Any) -> Any:
     if array.shape != mask.shape:
-        raise IndexError("the mask's shape is not the array's")
+        raise IndexError(BAD_MASK)
     return flat(mask)
 
 
@@ -189,6 +230,26 @@ def set_where(array: Any, mask: Any, value: Any) -> None:
     for i, flag in enumerate(_flags_for(array, mask)):
         if flag:
             numbers[i] = value
+
+
+def set_each_where(array: Any, mask: Any, values: Any) -> None:
+    _flags_for(array, mask)
+    set_scattered(array, mask, values)
+
+
+def set_scattered(array: Any, index: Any, values: Any) -> None:
+    """Assign through an array of indices or a mask, by reading which places it names."""
+    places = np.arange(array.size).reshape(array.shape)[index]
+    numbers = np.full(places.shape, flat(array)[0])
+    numbers[:] = values
+    updated = np.array(array)
+    for place, number in zip(flat(places), flat(numbers), strict=False):
+        flat(updated)[place] = number
+    array[:] = updated
+
+
+def get_listed(array: Any, index: Any) -> Any:
+    return array[np.array(index)]
 
 
 def get_where(array: Any, mask: Any) -> Any:
@@ -220,8 +281,31 @@ def dot(a: Any, b: Any) -> Any:
     return sum(a[i] * b[i] for i in range(len(a)))
 
 
+def dot_as_numpy(a: Any, b: Any) -> Any:
+    """For bools and small types, which keep their type."""
+    if len(a) != len(b):
+        raise ValueError("the vectors differ in length")
+    products = np.asarray(a) * np.asarray(b)
+    return np.array([products.sum()]).astype(products.dtype)[0]
+
+
+def sum_of(values: Any) -> Any:
+    result = in_type_of(values, 0)
+    for value in flat(values):
+        result = in_type_of(values, result + widened(value))
+    return result
+
+
+def in_type_of(values: Any, number: Any) -> Any:
+    """The number as a float32 if the values are such, and else as it is. The compiler supplies it."""
+
+
+def widened(value: Any) -> Any:
+    """A small NumPy integer as an int; any other value as it is. The compiler supplies it."""
+
+
 def norm(values: Any) -> float:
-    return np.sqrt(sum(float(value) ** 2 for value in flat(values)))
+    return in_type_of(values, np.sqrt(sum(float(value) ** 2 for value in flat(values))))
 
 
 def distance(p: Any, q: Any) -> float:
@@ -235,28 +319,42 @@ def count_nonzero(values: Any) -> int:
 
 
 def argmin(values: Any) -> int:
-    numbers = flat(values)
-    return min(range(len(numbers)), key=lambda i: numbers[i])
+    return _index_of_best(flat(values), operator.lt)
 
 
 def argmax(values: Any) -> int:
-    numbers = flat(values)
-    return max(range(len(numbers)), key=lambda i: numbers[i])
+    return _index_of_best(flat(values), operator.gt)
+
+
+def _index_of_best(numbers: Any, is_better: Any) -> int:
+    """For NumPy, the first NaN is both the least and the greatest."""
+    if not len(numbers):
+        raise ValueError(EMPTY)
+    best, value = 0, numbers[0]
+    for i in range(1, len(numbers)):
+        if value == value and (numbers[i] != numbers[i] or is_better(numbers[i], value)):
+            best, value = i, numbers[i]
+    return best
+
+
+def _sorting_keys(a: Any) -> Any:
+    """NaN goes last."""
+    return [(value != value, value) for value in a]
 
 
 def argsort(a: Any, kind: Any = None) -> Any:
-    return order_of(a, False)
+    return order_of(_sorting_keys(a), False)
 
 
 def sort(a: Any) -> Any:
-    return np.asarray(a)[order_of(a, False)]
+    return np.asarray(a)[argsort(a)]
 
 
 REDUCTIONS = {
-    "sum": lambda values: sum(flat(values)),
-    "mean": lambda values: sum(flat(values)) / len(flat(values)),
-    "min": lambda values: min(flat(values)),
-    "max": lambda values: max(flat(values)),
+    "sum": sum_of,
+    "mean": lambda values: in_type_of(values, sum_of(values) / len(flat(values))),
+    "min": lambda values: flat(values)[argmin(values)],
+    "max": lambda values: flat(values)[argmax(values)],
     "any": lambda values: any(flat(values)),
     "all": lambda values: all(flat(values)),
     "argmin": argmin,
@@ -285,6 +383,10 @@ def contains(items: Any, wanted: Any) -> bool:
     return any(item == wanted for item in items)
 
 
+def array_contains(array: Any, wanted: Any) -> bool:
+    return (array == wanted).any()
+
+
 def total(items: Any, start: Any = 0) -> Any:
     for item in items:
         start = start + item
@@ -296,7 +398,56 @@ def as_list(items: Any) -> Any:
 
 
 def backwards(items: Any) -> Any:
-    return [items[len(items) - 1 - i] for i in range(len(items))]
+    ordered = iterable(items)
+    return map(lambda i: ordered[i], range(len(ordered) - 1, -1, -1))
+
+
+def first_item(items: Any) -> Any:
+    for item in items:
+        return item
+    raise StopIteration
+
+
+def first_item_or(items: Any, default: Any) -> Any:
+    for item in items:
+        return item
+    return default
+
+
+def true_items(_: None, items: Any) -> Any:
+    return filter(bool, items)
+
+
+def has_items(items: Any) -> bool:
+    return len(items) > 0
+
+
+@cache
+def on_lists(operation: Any, left_is_long: bool, right_is_long: bool) -> Any:
+    """A long constant list is an array in memory, and is made a list again to be joined or repeated."""
+    first, second = (as_list if is_long else same for is_long in (left_is_long, right_is_long))
+    return lambda a, b: operation(first(a), second(b))
+
+
+@cache
+def into_last(function: Any, count: int) -> Any:
+    def stored(out: Any, values: Any) -> Any:
+        out[:] = values
+        return out
+
+    if count == 1:
+        return lambda a, out: stored(out, function(a))
+    return lambda a, b, out: stored(out, function(a, b))
+
+
+@cache
+def reflected(method: Any) -> Any:
+    return lambda a, b: method(b, a)
+
+
+@cache
+def negated(method: Any) -> Any:
+    return lambda a, b: not method(a, b)
 
 
 def _best(items: Any, key: Any, is_better: Any) -> Any:
@@ -386,16 +537,21 @@ def product_of(items: Any, start: Any = 1) -> Any:
     return start
 
 
-def pairs_of(items: Any, r: int) -> Any:
+def product_of_two(first: Any, second: Any) -> Any:
+    seconds = list(second)
+    return [(a, b) for a in first for b in seconds]
+
+
+def pairs_of(source: Any, r: int) -> Any:
+    items = list(source)
     if r != 2:
         raise ValueError("itertools.combinations compiles for pairs only")
     return [(items[i], items[j]) for i in range(len(items)) for j in range(i + 1, len(items))]
 
 
+CHECKED = (total, product_of, round_whole)  # these stand for Python, whose whole numbers never wrap around
 BUILT_INS: dict[Any, Any] = {
-    filter: lambda test, items: [item for item in items if test(item)],
-    map: lambda function, items: [function(item) for item in items],
-    itertools.product: lambda first, second: [(a, b) for a in first for b in second],
+    itertools.product: product_of_two,
     itertools.combinations: pairs_of,
     math.isclose: is_close,
     math.prod: product_of,

@@ -6,35 +6,67 @@ from llvmlite import ir as llvm
 from numba.core import analysis, cgutils, ir, types
 from numba.core.callconv import RETCODE_EXC
 
-from luban.engine.compiler.plans import BIT, WORD
+from luban.engine.compiler.editor import Editor
+from luban.engine.compiler.plans import BIT, WORD, Value
+from luban.engine.compiler.types import types_within
 
 if TYPE_CHECKING:
     from luban.engine.compiler.lowering import RuleLower
 
 ITERATIONS_BETWEEN_POLLS = 4096
+LONGEST_UNPOLLED_RANGE = 1 << 16
 MOST_ITEMS_TO_UNROLL = 8
 
 
 class Loops:
-    def __init__(self, lower: "RuleLower") -> None:
-        self._lower = lower
-        self._while_headers: set[int] = set()
-        self._unrolled: dict[Any, llvm.MDValue] = {}
-        for loop in analysis.compute_cfg_from_blocks(lower.blocks).loops().values():
-            advance = next(lower.blocks[loop.header].find_exprs("iternext"), None)
-            if advance is None:
-                self._while_headers.add(loop.header)
-            elif _is_over_short_tuple(lower.typeof(advance.value.name)):
-                self._unrolled[loop] = _unroll_hint(lower.module)
+    """A poll would keep a loop from being vectorised, so an innermost loop polls only if it may be long."""
 
-    @property
-    def has_while(self) -> bool:
-        return bool(self._while_headers)
+    def __init__(self, lower: "RuleLower") -> None:
+        self._lower, self.has_while, self.depth = lower, False, 0
+        self._periods: dict[int, int] = {}  # by header, for the loops that poll
+        self._is_long: dict[int, Any] = {}  # by header, a flag that is set when the range is known
+        self._ranges: dict[int, int] = {}  # from the id of the expression that starts it, to the header
+        self._unrolled: dict[Any, llvm.MDValue] = {}
+        editor = Editor(lower.func_ir)
+        depths: dict[int, int] = {}
+        loops = analysis.compute_cfg_from_blocks(lower.blocks).loops().values()
+        for loop in sorted(loops, key=lambda loop: len(loop.body)):
+            inner = [depth for header, depth in depths.items() if header in loop.body]
+            inner += [self._depth_of_calls(lower.blocks[label]) for label in loop.body]
+            depths[loop.header] = 1 + max(inner)
+            advance = next(lower.blocks[loop.header].find_exprs("iternext"), None)
+            iterator = advance and lower.typeof(advance.value.name)
+            self.has_while |= advance is None
+            if _is_over_short_tuple(iterator):
+                self._unrolled[loop] = _unroll_hint(lower.module)
+            elif advance is None or max(inner) or _may_be_endless(iterator):
+                self._periods[loop.header] = ITERATIONS_BETWEEN_POLLS >> 6 * (max(inner) > 1)
+                start = advance and editor.definition(advance.value)
+                if isinstance(iterator, types.RangeIteratorType) and hasattr(start, "op") and not max(inner):
+                    self._ranges[id(start)] = loop.header
+        self.depth = max([*depths.values(), *map(self._depth_of_calls, lower.blocks.values())])
+
+    def _depth_of_calls(self, block: ir.Block) -> int:
+        callees = self._lower.typed.callees_of
+        called = [callee for s in block.find_insts(ir.Assign) for callee in callees.get(id(s.value), ())]
+        for callee in called:
+            self._lower.program.emit(callee)
+        return max((callee.loop_depth for callee in called), default=0)
+
+    def measure(self, start: ir.Expr, items: Value) -> None:
+        if id(start) in self._ranges and isinstance(items.type, types.RangeType):
+            builder = self._lower.builder
+            first, end = (builder.extract_value(items.llvm, at) for at in range(2))
+            span = builder.add(builder.sub(end, first), end.type(LONGEST_UNPOLLED_RANGE))
+            is_long = builder.icmp_unsigned(">", span, end.type(2 * LONGEST_UNPOLLED_RANGE))
+            self._is_long[self._ranges[id(start)]] = cgutils.alloca_once_value(builder, is_long)
 
     def begin_block(self, label: int, loc: ir.Loc) -> None:
-        if label in self._while_headers:
+        builder = self._lower.builder
+        if label in self._periods:
             self._lower.loc = loc
-            self._poll()
+            with builder.if_then(builder.load(self._is_long[label]) if label in self._is_long else BIT(1)):
+                self.poll(self._periods[label])
 
     def end_block(self, label: int) -> None:
         following = self._lower.blocks[label].terminator.get_targets()
@@ -42,7 +74,7 @@ class Loops:
             if label in loop.body and loop.header in following:
                 self._lower.builder.block.terminator.set_metadata("llvm.loop", hint)
 
-    def _poll(self) -> None:
+    def poll(self, period: int = ITERATIONS_BETWEEN_POLLS) -> None:
         """The count runs over the whole call, or a short loop inside a long one would never poll."""
         builder = self._lower.builder
         counter = cgutils.alloca_once(builder, WORD, zfill=False)
@@ -50,13 +82,18 @@ class Loops:
             builder.store(WORD(0), counter)
         count = builder.add(builder.load(counter), WORD(1))
         builder.store(count, counter)
-        is_due = builder.icmp_unsigned("==", builder.urem(count, WORD(ITERATIONS_BETWEEN_POLLS)), WORD(0))
+        is_due = builder.icmp_unsigned("==", builder.urem(count, WORD(period)), WORD(0))
         with cgutils.if_unlikely(builder, is_due):
             poll = cgutils.get_or_insert_function(
                 builder.module, llvm.FunctionType(BIT, []), "is_interrupted"
             )
             with builder.if_then(builder.call(poll, [])):
                 builder.ret(RETCODE_EXC)
+
+
+def _may_be_endless(iterator: Any) -> bool:
+    """Arrays and tuples have a bounded length. A list can grow while it is read."""
+    return any(isinstance(part, types.RangeIteratorType | types.ListIter) for part in types_within(iterator))
 
 
 def _is_over_short_tuple(iterator: Any) -> bool:

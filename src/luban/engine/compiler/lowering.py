@@ -1,5 +1,6 @@
 """Emits one typed rule as LLVM IR."""
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as llvm
@@ -8,7 +9,9 @@ from numba.core.callconv import RETCODE_USEREXC
 from numba.core.lowering import Lower
 from numba.core.typing import fold_arguments
 
+from luban.engine.compiler import library, relocation
 from luban.engine.compiler.loops import Loops
+from luban.engine.compiler.operations.numbers import require_exact
 from luban.engine.compiler.plans import Code, Value
 from luban.engine.compiler.typer import Planned
 from luban.engine.compiler.types import Bound
@@ -27,6 +30,8 @@ class SiteBuilder(llvm.IRBuilder):
     """A function that fails returns 1. The innermost of the author's lines replaces that with its site."""
 
     find_site: Any = None
+    lower: "RuleLower"
+    own_log: Any = None  # freed on return
 
     def ret(self, code: Any) -> Any:
         is_constant = isinstance(code, llvm.Constant)
@@ -37,25 +42,33 @@ class SiteBuilder(llvm.IRBuilder):
                 if is_constant
                 else self.select(self.icmp_signed("==", code, RETCODE_USEREXC), site, code)
             )
+        if self.own_log:
+            relocation.free_log(self, self.own_log)
         return super().ret(code)
 
 
 class RuleLower(Lower):
     receiver: Value
+    log: Any  # of old arrays and structs; only in a program that needs one
 
     def __init__(self, program: "Program", typed: "Typed") -> None:
         self.program, self.typed, self.typer = program, typed, program.typer
-        self.checks_overflow = typed.rule.index is not None
+        self.checks_overflow = typed.rule.index is not None or typed.rule.function in library.CHECKED
         super().__init__(program.context, program.library, typed.descriptor, typed.function_ir, metadata={})
 
     def setup_function(self, descriptor: Any) -> None:
         super().setup_function(descriptor)
         self.builder = SiteBuilder(self.entry_block)
+        self.builder.lower = self
         if self.typed.rule.index is not None:
             self.builder.find_site = lambda: self.program.site(self.typed.rule, self.loc.line)
 
     def pre_lower(self) -> None:
         super().pre_lower()
+        if self.program.watched and self.typed.is_entry:
+            self.log = self.builder.own_log = relocation.open_log(self.builder)
+        elif self.program.watched:
+            self.log = self.function.args[-1]
         self.loops = Loops(self)
         self._labels = {id(block): label for label, block in self.blocks.items()}
 
@@ -67,7 +80,21 @@ class RuleLower(Lower):
     def _value(self, variable: ir.Var) -> Value:
         return Value(self.typeof(variable.name), self.loadvar(variable.name))
 
+    def _find_singly_assigned_variable(self) -> None:
+        """A variable that is moved is assigned again, so it needs a place in memory."""
+        super()._find_singly_assigned_variable()
+        self._singly_assigned_vars -= {name for names in self.typed.aliases.moved.values() for name in names}
+
     def lower_inst(self, statement: Any) -> None:
+        names = self.typed.aliases.moved.get(id(statement), [])
+        since = names and relocation.mark(Code(self))
+        self._lower_statement(statement)
+        for name in names:
+            self._alloca_var(name, self.typeof(name))
+            moved = relocation.relocated(Code(self), since, Value(self.typeof(name), self.loadvar(name)))
+            self.builder.store(moved, self.getvar(name))
+
+    def _lower_statement(self, statement: Any) -> None:
         signature = (
             self.fndesc.calltypes.get(statement) if isinstance(statement, ir.SetAttr | ir.SetItem) else None
         )
@@ -78,6 +105,8 @@ class RuleLower(Lower):
             super().lower_inst(statement)
 
     def lower_assign(self, kind: Any, statement: ir.Assign) -> Any:
+        if isinstance(statement.value, ir.Var) and isinstance(kind, types.Float):
+            require_exact(Code(self), self._value(statement.value))
         if not isinstance(statement.value, ir.Const | ir.Global | ir.FreeVar):
             return super().lower_assign(kind, statement)
         plan = self.typer.constant(statement.value.value)
@@ -85,6 +114,8 @@ class RuleLower(Lower):
 
     def lower_expr(self, kind: Any, expression: ir.Expr) -> Any:
         keywords: dict[str, Value] = {}
+        if expression.op == "getiter":
+            self.loops.measure(expression, self._value(expression.value))
         if expression.op == "getattr":
             signature = self.typer.plan_attribute(self.typeof(expression.value.name), expression.attr)
         else:
@@ -101,6 +132,8 @@ class RuleLower(Lower):
             values = [
                 self._value(getattr(expression, name)) for name in OPERANDS.get(expression.op, ("value",))
             ]
+        if id(expression) in self.typed.logical_sums:
+            return Code(self).cast(self.apply(operator.or_, tuple(values)), kind)
         return Code(self).cast(self._emit(signature, values, keywords), kind)
 
     def _emit(self, signature: Planned, values: Any, keywords: dict[str, Value]) -> Value:
@@ -108,10 +141,18 @@ class RuleLower(Lower):
         return Value(signature.return_type, self.context.get_dummy_value() if result is None else result)
 
     def apply(self, operation: Any, values: tuple[Value, ...]) -> Value:
-        signature = self.typer.plan_call(
-            self.typer.resolve_value_type(operation), [v.type for v in values], {}
-        )
+        callee = operation if isinstance(operation, str) else self.typer.resolve_value_type(operation)
+        signature = self.typer.plan_call(callee, [value.type for value in values], {})
         return self._emit(signature, values, {}) if signature else self.apply_native(operation, values)
+
+    def call(self, function: Value, *values: Value) -> Value:
+        """Call a function that is a value in the rules."""
+        signature = self.typer.resolve_function_type(function.type, tuple(v.type for v in values), {})
+        if not isinstance(signature, Planned):
+            return Value(signature.return_type, self.call_native(function.type, signature, values, {}))
+        if isinstance(function.type, Bound):
+            self.receiver = Value(function.type.parts[1], self.builder.extract_value(function.llvm, 0))
+        return self._emit(signature, values, {})
 
     def apply_native(self, operation: Any, values: tuple[Value, ...]) -> Value:
         numba = self.typer.numba

@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from llvmlite import ir
@@ -64,6 +65,11 @@ class Code:
 
     def __init__(self, lower: "RuleLower") -> None:
         self.lower, self.builder, self.context = lower, lower.builder, lower.context
+
+    @staticmethod
+    def outside_rules(context: Any, builder: Any) -> "Code":
+        """For code that Numba's own functions use too. It cannot apply operations."""
+        return Code(SimpleNamespace(context=context, builder=builder))  # type: ignore[arg-type]
 
     def cast(self, value: Value, kind: Any) -> Any:
         return self.context.cast(self.builder, value.llvm, value.type, kind)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import errors, funcdesc, ir, postproc
+from numba.core import funcdesc, ir, postproc, types
 from numba.core.callconv import create_error_model
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import PreLowerStripPhis
@@ -16,16 +16,18 @@ from numba.core.typing.templates import Signature
 
 from luban.engine.blueprint import Blueprint
 from luban.engine.compiler import operations  # noqa: F401 (registers the handlers)
-from luban.engine.compiler.aliasing import check_overwrites
+from luban.engine.compiler.aliasing import Aliases, Place, find_aliases
 from luban.engine.compiler.closures import Nested
 from luban.engine.compiler.driver.shape import FIRST_SITE
+from luban.engine.compiler.editor import Editor
 from luban.engine.compiler.frontend import SEE_DOCS, read_function
 from luban.engine.compiler.lowering import RuleLower
 from luban.engine.compiler.plans import Code, Mistake, Plan, Value
+from luban.engine.compiler.truths import logical_sums
 from luban.engine.compiler.typer import Inferer, Planned, Typer
-from luban.engine.compiler.types import plain
+from luban.engine.compiler.types import Lazy, Reference, plain, types_within
 from luban.engine.layout import Record
-from luban.engine.reach import Method, Rule
+from luban.engine.reach import Method, Rule, is_plain_enum
 from luban.model.declarations import mistake_at
 
 
@@ -34,7 +36,11 @@ class Typed:
     rule: Rule
     function_ir: Any
     descriptor: Any
-    overwrites: set[Any]
+    aliases: Aliases
+    callees_of: dict[int, list["Typed"]]  # by the id of an expression
+    logical_sums: set[int]
+    is_entry: bool = False  # called by the driver
+    loop_depth: int = 0  # callees included
     callees: list["Typed"] = field(default_factory=list)  # one for each call that was emitted
     function: llvm.Function | None = None
     has_while_loop: bool = False  # itself or in a callee
@@ -74,6 +80,7 @@ class Program:
         self.library = Library(self.context.create_module("rules"))
         self.typer = Typer(self, cpu_target.typing_context)
         self.sites: dict[tuple[int, int], int] = {}  # from a rule's index and a line within it
+        self.watched: set[Place] = set()  # complete once every entry is typed
         self.emitted: list[Typed] = []
         self._typed: dict[tuple[Any, ...], Typed | Mistake | None] = {}
         self._library_rules: dict[Any, Rule] = {}
@@ -84,10 +91,17 @@ class Program:
             return self._constants[name]
         return self.reach.attributes.get((record.cls, name), NotImplemented)
 
+    def method(self, kind: Any, name: str) -> Any:
+        """What the author's struct, named tuple or plain enum defines under `name`, or None."""
+        cls = kind.record.cls if isinstance(kind, Reference) else getattr(kind, "instance_class", None)
+        return self.reach.attributes.get((getattr(kind, "enum", cls), name))  # type: ignore[arg-type]
+
     def enum_method(self, name: str) -> Method | None:
-        """Compiled enums are plain numbers, so a method is found by its name among the fields' enums."""
+        """A compiled IntEnum is a plain number, so its method is found by name alone."""
         found = [
-            self.reach.attributes.get((cls, name)) for cls in self.reach.classes if issubclass(cls, Enum)
+            self.reach.attributes.get((cls, name))
+            for cls in self.reach.classes
+            if issubclass(cls, Enum) and not is_plain_enum(cls)
         ]
         methods = {method for method in found if isinstance(method, Method)}
         if len(methods) > 1:
@@ -130,7 +144,8 @@ class Program:
             ]
             self.emit(typed)
             code.lower.typed.callees.append(typed)
-            call = Signature(typed.descriptor.restype, kinds, None)
+            call = Signature(typed.descriptor.restype, typed.descriptor.argtypes, None)
+            cast += [code.lower.log] if self.watched else []
             return code.context.call_internal(code.builder, typed.descriptor, call, cast)
 
         return Plan(typed.descriptor.restype, emit, typed)
@@ -146,7 +161,7 @@ class Program:
             self._typed[key] = None
             try:
                 self._typed[key] = self._infer(rule, kinds)
-            except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+            except Exception as error:  # Numba raises all kinds
                 self._typed[key] = _placed(error, rule)
         found = self._typed[key]
         if not isinstance(found, Typed):
@@ -164,13 +179,16 @@ class Program:
             variables, result, calls = inferer.unify()
         function_ir = PreLowerStripPhis()._strip_phi_nodes(function_ir)
 
-        def overwritten_by(call: ir.Expr) -> set[Any]:
-            callee = calls[call].plan.callee if isinstance(calls[call], Planned) else None
-            return callee.overwrites if callee else set()
-
-        overwrites = (
-            check_overwrites(function_ir, variables, overwritten_by) if rule.index is not None else set()
+        if any(isinstance(part, types.IteratorType) for part in types_within(result)) and not isinstance(
+            result, Lazy
+        ):
+            raise Mistake("a function cannot return this iterator; return list(...) of it")
+        callees = self._callees(function_ir, variables, calls)
+        aliases = find_aliases(
+            function_ir, variables, lambda value: [callee.aliases for callee in callees.get(id(value), ())]
         )
+        self.watched |= aliases.watched
+        sums = logical_sums(function_ir, variables) if rule.index is not None else set()
         postproc.PostProcessor(function_ir).run(emit_dels=True)
 
         def symbol(name: str, *_: Any, **__: Any) -> str:
@@ -180,18 +198,36 @@ class Program:
             function_ir, variables, result, calls, symbol, inline=False, noalias=False, abi_tags=()
         )
         descriptor.argtypes, descriptor.args = kinds, tuple(function_ir.arg_names)
-        return Typed(rule, function_ir, descriptor, overwrites)
+        return Typed(rule, function_ir, descriptor, aliases, callees, sums)
+
+    def _callees(self, function_ir: Any, kinds: dict[str, Any], calls: Any) -> dict[int, list[Typed]]:
+        """The rules that each expression calls, through a property or a lazy iterator too."""
+        found = {}
+        for statement in Editor(function_ir).assignments():
+            if not isinstance(value := statement.value, ir.Expr):
+                continue
+            signatures = [calls.get(value)]
+            if value.op == "getattr":
+                signatures = [self.typer.plan_attribute(kinds[value.value.name], value.attr)]
+            elif value.op in ("iternext", "exhaust_iter"):
+                within = types_within(kinds[value.value.name])
+                signatures = [part.parts[4] for part in within if isinstance(part, Lazy)]
+            found[id(value)] = [s.plan.callee for s in signatures if isinstance(s, Planned) and s.plan.callee]
+        return found
 
     def emit(self, typed: Typed) -> None:
         if typed.function is None:
+            if self.watched and not typed.is_entry:
+                typed.descriptor.argtypes += (types.voidptr,)
+                typed.descriptor.args += ("log",)
             lower = RuleLower(self, typed)
             try:
                 with self.context.push_code_library(self.library):
                     lower.lower()
-            except (errors.NumbaError, NotImplementedError, AssertionError) as error:
-                error.loc = lower.loc  # type: ignore[union-attr]
+            except Exception as error:
+                error.loc = lower.loc  # type: ignore[attr-defined]
                 raise _placed(error, typed.rule) from error
-            typed.function = lower.function
+            typed.function, typed.loop_depth = lower.function, lower.loops.depth
             typed.has_while_loop = lower.loops.has_while or any(
                 callee.has_while_loop for callee in typed.callees
             )

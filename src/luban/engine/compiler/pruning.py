@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 from numba.core import analysis, ir, types
@@ -11,6 +12,8 @@ from luban.engine.compiler.plans import Mistake
 from luban.engine.compiler.types import Reference
 
 PRESENT = object()  # stands for an argument that is not None, and of which nothing else is known
+# From 3.14, Python tests for these and then consumes a generator in line. The plain call is what compiles.
+INLINED = (any, all, tuple, list, set)
 FOLDED = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.not_, bool}
 
 
@@ -31,10 +34,12 @@ def prune_branches(editor: Editor, arguments: tuple[Any, ...], attribute: Callab
             )
         if op == "getattr":
             owner = type_of(editor.definition(made.value))
-            if made.attr == "value" and isinstance(number := known(made.value), int):
-                return number
+            if made.attr == "value" and isinstance(number := known(made.value), int | Enum):
+                return getattr(number, "value", number)
             is_constant = isinstance(owner, Reference) and made.attr not in owner.record.members
             return _if_plain(attribute(owner.record, made.attr)) if is_constant else UNKNOWN
+        if op == "binop" and made.fn is operator.is_ and any(editor.constant(made.rhs) is f for f in INLINED):
+            return False
         if op == "binop":
             return _fold(made.fn, known(made.lhs), known(made.rhs))
         if op == "unary":
@@ -58,7 +63,7 @@ def prune_branches(editor: Editor, arguments: tuple[Any, ...], attribute: Callab
 
 
 def _if_plain(value: Any) -> Any:
-    return value if isinstance(value, int | float | str | None) else UNKNOWN
+    return value if isinstance(value, int | float | str | Enum | None) else UNKNOWN
 
 
 def _fold(operation: Any, *operands: Any) -> Any:
@@ -67,6 +72,8 @@ def _fold(operation: Any, *operands: Any) -> Any:
     if operation in (operator.is_, operator.is_not):
         if any(operand is None for operand in operands):
             return operation(*operands)
+        if type(operands[0]) is not type(operands[1]):
+            return UNKNOWN
         operation = operator.eq if operation is operator.is_ else operator.ne
     if operation not in FOLDED or any(operand is PRESENT for operand in operands):
         return UNKNOWN

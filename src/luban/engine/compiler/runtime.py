@@ -4,6 +4,8 @@ Local arrays belong to one call on one thread, so their reference counts need no
 definitions in place of Numba's, LLVM can see through them and keep a small array in registers.
 """
 
+from luban.engine.compiler import relocation
+
 OWN_BLOCK = (
     "inttoptr (i64 1 to ptr)"  # in the place of a destructor, marks memory from `NRT_MemInfo_alloc` here
 )
@@ -25,7 +27,7 @@ def runtime_text(numba_allocates_too: bool) -> str:
     )
     return f"""
 @halted = global i32 0
-
+{relocation.RUNTIME}
 define i1 @is_interrupted() noinline cold {{
   %gil = call i32 @PyGILState_Ensure()
   %signalled = call i32 @PyErr_CheckSignals()

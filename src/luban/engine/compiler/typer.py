@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from enum import Enum
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,20 +14,25 @@ from numba.core.typing.templates import Signature
 from luban.engine import advice
 from luban.engine.compiler import library
 from luban.engine.compiler.frontend import SEE_DOCS
+from luban.engine.compiler.operations.iterators import plan_lazy
 from luban.engine.compiler.operations.records import field_reader, field_writer
 from luban.engine.compiler.operations.sequences import bind
+from luban.engine.compiler.operators import own_operator, refuse_misuse
 from luban.engine.compiler.plans import HANDLERS, Code, Mistake, Plan, Value
 from luban.engine.compiler.types import (
     Bound,
     Function,
+    Member,
     Reference,
     References,
     Row,
+    Stored,
     described,
+    for_numba,
     is_spread,
     is_whole,
 )
-from luban.engine.reach import Lookup, Method, Refused, Rule
+from luban.engine.reach import Listed, Lookup, Method, Refused, Rule
 
 if TYPE_CHECKING:
     from luban.engine.compiler.program import Program
@@ -82,8 +88,11 @@ class Typer:
             if isinstance(value, Lookup):
                 return types.NamedTuple(items, Lookup)  # `from_types` would forget which strings the keys are
             return types.BaseTuple.from_types(items, type(value) if hasattr(value, "_fields") else None)
+        if isinstance(value, Enum):
+            return Member(type(value))
         if isinstance(value, np.ndarray):
-            return self.numba.resolve_value_type(value).copy(readonly=True)
+            array = self.numba.resolve_value_type(np.asarray(value)).copy(readonly=True)
+            return Stored(array, array.dtype, is_list=True) if isinstance(value, Listed) else array
         if isinstance(value, bool | int | str):
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 raise Mistake("a whole number must fit in 64 bits; write a larger one as a float")
@@ -107,13 +116,16 @@ class Typer:
         if planned := self.plan_call(callee, arguments, keywords):
             return planned
         operation = self._operation(callee.parts[0] if isinstance(callee, Bound) else callee)
+        if operation not in (operator.getitem, "getiter"):
+            arguments = tuple(map(for_numba, arguments))
+        refuse_misuse(self.program, operation, list(map(present, arguments)))
         signature = None
         try:
             if isinstance(callee, Bound) and isinstance(operation, str):
                 return self._native_method(callee, arguments, keywords)
             if not isinstance(callee, Function | Bound):
                 signature = self.numba.resolve_function_type(callee, arguments, keywords)
-        except errors.NumbaError:
+        except Exception:  # Numba's functions raise all kinds for arguments that they do not take
             pass
         return signature or self._refuse(operation, [*arguments, *keywords.values()])
 
@@ -132,6 +144,10 @@ class Typer:
             operation = operator.is_ if operation is operator.eq else operator.is_not
         if operation not in TAKE_NONE:
             arguments = tuple(map(present, arguments))
+        if method := own_operator(self.program, operation, arguments):
+            return Planned(self.program.plan_call(method, arguments, keywords), arguments, keywords)
+        if operation in (map, filter) and len(arguments) == 2 and not keywords:
+            return Planned(plan_lazy(self, operation is filter, *arguments), arguments, keywords)
         if any(map(is_spread, arguments)) and not _takes_spread(operation, arguments):
             raise Mistake(
                 "tuple(array) can index a grid or be compared. For more, write (array[0], array[1])"
@@ -203,6 +219,8 @@ class Typer:
             plan = field_reader(owner, name) or self._class_attribute(owner, name)
         elif isinstance(owner, References) and name == "shape":
             plan = self.constant(owner.grid.shape)
+        elif isinstance(owner, Member | types.BaseNamedTuple) and (found := self.program.method(owner, name)):
+            plan = self._method(found, owner) if isinstance(found, Method) else self.constant(found)
         elif is_whole(owner) and name == "value":
             plan = Plan(types.int64, Code.int)
         elif is_whole(owner) and (method := self.program.enum_method(name)):
@@ -261,7 +279,8 @@ class Network(ConstraintNetwork):
         for constraint in self.constraints:
             try:
                 constraint(inferer)
-            except errors.NumbaError as error:
+            except Exception as raised:
+                error = raised if isinstance(raised, errors.NumbaError) else errors.TypingError(repr(raised))
                 error.loc = constraint.loc
                 found.append(error)
         return found

@@ -1,5 +1,13 @@
 """Each module registers the handlers for one kind of value."""
 
-from luban.engine.compiler.operations import arrays, elementwise, maths, numbers, records, sequences
+from luban.engine.compiler.operations import (
+    arrays,
+    elementwise,
+    iterators,
+    maths,
+    numbers,
+    records,
+    sequences,
+)
 
-__all__ = ["arrays", "elementwise", "maths", "numbers", "records", "sequences"]
+__all__ = ["arrays", "elementwise", "iterators", "maths", "numbers", "records", "sequences"]

@@ -7,13 +7,27 @@ from typing import Any
 
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 
 from luban.engine.compiler import library
 from luban.engine.compiler.operations.numbers import check_fits, narrowed
 from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
-from luban.engine.compiler.types import is_number, is_spread, is_whole, scalar_of_type, widest
+from luban.engine.compiler.types import (
+    Member,
+    Stored,
+    array_of,
+    common_type,
+    is_narrow,
+    is_number,
+    is_spread,
+    is_whole,
+    item_of,
+    scalar_of_type,
+    widest,
+)
 from luban.engine.glue.support import clip_into
 
+BOOL_INDEX = "NumPy takes a bool as a mask, not as 0 or 1. Use int(...)"
 MAX_LOCAL_ITEMS = 1 << 30
 PYTHON_DTYPES: dict[Any, Any] = {float: types.float64, int: types.int64, bool: types.boolean}
 
@@ -94,12 +108,14 @@ def nested_shape(kind: Any) -> tuple[tuple[int, ...], Any] | None:
     found = [item for item in inner if item]
     if not inner or len(found) < len(inner) or len({shape for shape, _ in found}) > 1:
         return None
-    return (len(inner), *found[0][0]), widest(*(item for _, item in found))
+    return (len(inner), *found[0][0]), common_type(*(item for _, item in found))
 
 
 def item_type(kind: Any) -> Any:
     """The type of a number, or of the numbers in an array, list or nest of tuples; otherwise `kind`."""
     nest = nested_shape(kind)
+    if isinstance(kind, Stored) and isinstance(kind.item, Member):
+        return kind.item
     return nest[1] if nest else getattr(kind, "dtype", kind)
 
 
@@ -135,10 +151,10 @@ def assign_all(code: Code, name: str, target: Value, source: Value, mismatch: st
 @handles(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Plan | None:
     lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
-    item = is_number(fill_value) and _dtype(dtype, widest(fill_value))
+    item = is_number(fill_value) and _dtype(dtype, common_type(fill_value))
     if not (item and lengths and all(map(is_whole, lengths))):
         return None
-    kind = types.Array(item, len(lengths), "C")
+    kind = array_of(item, len(lengths))
 
     def emit(code: Code, shape: Value, fill_value: Value, dtype: Any = None) -> Any:
         lengths = code.items(shape) if isinstance(shape.type, types.BaseTuple) else [shape]
@@ -154,16 +170,35 @@ handles(np.zeros, np.empty)(lambda shape, dtype=None: library.zeros)
 handles(np.ones)(lambda shape, dtype=None: library.ones)
 
 
-@handles(np.array, np.copy, ".copy", ".astype")
+@handles(".copy", ".astype")
+def _copy(source: Any, dtype: Any = None) -> Any:
+    plan = _array(source, dtype) if isinstance(source, types.Array) else None
+    if plan and isinstance(source, Stored):
+        item = source.item if dtype is None else widest(plan.result.dtype)
+        return plan._replace(
+            result=Stored(types.Array(plan.result.dtype, source.ndim, "C"), item, source.is_list)
+        )
+    return plan
+
+
+@handles(np.array, np.copy)
 def _array(source: Any, dtype: Any = None) -> Any:
     if isinstance(source, types.List):
-        return None
+        is_of_members = isinstance(source.dtype, Member) and dtype is None
+        return library.members_as_array if is_of_members else None
     nest = nested_shape(source)
+    if (
+        isinstance(source, types.BaseTuple)
+        and dtype is None
+        and any(isinstance(s, types.Array) for s in source)
+    ):
+        return library.stacked
     ndim = len(nest[0]) if nest else getattr(source, "ndim", 0)
     item = ndim and _dtype(dtype, item_type(source))
     if not item:
         return None
-    kind = types.Array(item, ndim, "C")
+    kind = array_of(item, ndim)
+    item = kind.dtype
 
     def from_tuples(code: Code, source: Value, dtype: Any = None) -> Any:
         assert nest
@@ -197,9 +232,10 @@ def _array(source: Any, dtype: Any = None) -> Any:
 
 @handles(np.asarray)
 def _as_array(source: Any, dtype: Any = None) -> Any:
-    if isinstance(source, types.Array) and dtype is None:
-        return library.same
-    return _array(source, dtype) if isinstance(source, types.BaseTuple) else None
+    if isinstance(source, types.Array) and _dtype(dtype, source.dtype) == source.dtype:
+        kind = source.array if isinstance(source, Stored) and not isinstance(source.item, Member) else source
+        return Plan(kind, lambda code, source, dtype=None: code.kept(source))
+    return _array(source, dtype)
 
 
 @handles(library.flat)
@@ -237,7 +273,14 @@ def _get(array: Any, index: Any) -> Any:
         return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _cell(code, a, i)))
     if not _is_one_item(array, index):
         return None
-    return Plan(widest(array.dtype), lambda code, a, i: load(code, array.dtype, _checked_address(code, a, i)))
+    if any(isinstance(part, types.Boolean) for part in indices_in(index)):
+        raise Mistake(BOOL_INDEX)
+
+    def emit(code: Code, source: Value, at: Value) -> Any:
+        number = load(code, array.dtype, _checked_address(code, source, at))
+        return code.cast(Value(widest(array.dtype), number), item_of(array))
+
+    return Plan(item_of(array), emit)
 
 
 def _cell(code: Code, column: Value, index: Value) -> Any:
@@ -261,6 +304,8 @@ def _set(array: Any, index: Any, value: Any) -> Any:
     if not isinstance(array, types.Array):
         return None
     check_store(array, value)
+    if any(isinstance(part, types.Boolean) for part in indices_in(index)):
+        raise Mistake(BOOL_INDEX)
     if _is_one_item(array, index):
         check_fits("an item of this array", scalar_of_type(array.dtype), value)
         return Plan(types.none, into_item)
@@ -273,12 +318,6 @@ def check_store(array: Any, value: Any) -> None:
             "this array is a table or a constant, which all copies share. Change a field or a .copy()"
         )
     check_fits("this array", scalar_of_type(array.dtype), item_type(value))
-
-
-@handles(operator.ipow)
-def _power_in_place(array: Any, value: Any) -> None:
-    if isinstance(array, types.Array):
-        check_store(array, value)
 
 
 @handles(".fill")
@@ -311,9 +350,6 @@ for _name, _function in library.REDUCTIONS.items():
     handles(getattr(np, _name), f".{_name}")(partial(_whole_array, _function))
 handles(np.linalg.norm)(partial(_whole_array, library.norm))
 handles(np.count_nonzero)(partial(_whole_array, library.count_nonzero))
-handles(np.dot, ".dot", operator.matmul)(
-    lambda a, b: library.dot if _is_vector(a) and _is_vector(b) else None
-)
 handles(np.argsort, ".argsort")(lambda a, kind=None: library.argsort if _is_vector(a) else None)
 handles(".tolist")(lambda a: library.as_list if _is_vector(a) else None)
 handles(np.where)(
@@ -325,8 +361,59 @@ handles(np.unravel_index)(
 handles(np.sort)(lambda a: library.sort if _is_vector(a) else None)
 
 
+@handles(np.dot, ".dot", operator.matmul)
+def _dot(a: Any, b: Any) -> Any:
+    if not (_is_vector(a) and _is_vector(b)):
+        return None
+    is_wide = all(item_type(kind) in (types.int64, types.float64) for kind in (a, b))
+    return library.dot if is_wide else library.dot_as_numpy
+
+
+@handles(library.in_type_of)
+def _in_type_of(values: Any, number: Any) -> Plan:
+    kind = types.float32 if item_type(values) == types.float32 else widest(number)
+    return Plan(kind, lambda code, _, value: code.cast(value, kind))
+
+
+@handles(library.widened)
+def _widened(kind: Any) -> Any:
+    return Plan(types.int64, Code.int) if is_whole(kind) and is_narrow(kind) else library.same
+
+
 @handles(np.clip, ".clip")
 def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
     if is_number(a):
         return library.clip_number
     return library.clip_array if isinstance(a, types.Array | types.BaseTuple) else None
+
+
+def _joined(function: Any, parts: Any, *others: Any) -> Plan | None:
+    """Numba joins only arrays, so the lists and tuples among them are made arrays first."""
+    if not isinstance(parts, types.BaseTuple) or all(isinstance(part, types.Array) for part in parts):
+        return None
+    nests = [nested_shape(part) if isinstance(part, types.BaseTuple) else None for part in parts]
+    arrays = [
+        types.Array(nest[1], len(nest[0]), "C")
+        if nest
+        else types.Array(part.dtype, 1, "C")
+        if isinstance(part, types.List)
+        else part
+        for part, nest in zip(parts, nests, strict=True)
+    ]
+    kind, numba = types.BaseTuple.from_types(arrays), cpu_target.typing_context
+
+    def emit(code: Code, given: Value, *rest: Value) -> Any:
+        made = [code.apply(np.asarray, part) for part in code.items(given)]
+        cast = [code.cast(part, array) for part, array in zip(made, arrays, strict=True)]
+        result = code.native(function, Value(kind, code.context.make_tuple(code.builder, kind, cast)), *rest)
+        for part in made:
+            code.lower.decref(*part)
+        return result.llvm
+
+    return Plan(
+        numba.resolve_function_type(numba.resolve_value_type(function), (kind, *others), {}).return_type, emit
+    )
+
+
+for _function in (np.concatenate, np.hstack, np.vstack, np.stack):
+    handles(_function)(partial(_joined, _function))

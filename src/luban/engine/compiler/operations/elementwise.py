@@ -4,43 +4,50 @@ These are plain loops, which LLVM unrolls where it knows the shapes. Numba's own
 out the broadcast than on a small vector.
 """
 
+import math
 import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.np.numpy_support import as_dtype, from_dtype
 
 from luban.engine.compiler import library
 from luban.engine.compiler.operations.arrays import (
+    BOOL_INDEX,
     check_store,
     indices_in,
     item_address,
+    item_type,
     load,
     nested_shape,
     new_array,
     shape_of,
     store,
 )
+from luban.engine.compiler.operations.numbers import fitted, rounded
 from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
-from luban.engine.compiler.types import is_number, is_whole, widest
+from luban.engine.compiler.types import Member, array_of, is_long_list, is_narrow, is_number, is_whole, widest
 
-ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and_", "or_", "xor")
-OPERATORS = (*ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne", "neg")
-FUNCTIONS = (
-    abs,
-    np.abs,
-    np.sqrt,
-    np.sin,
-    np.cos,
-    np.exp,
-    np.log,
-    np.arctan2,
-    np.hypot,
-    np.minimum,
-    np.maximum,
+ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and_",
+    "or_",
+    "xor",
+    "lshift",
+    "rshift",
 )
+OPERATORS = (*ARITHMETIC, "lt", "le", "gt", "ge", "eq", "ne", "neg", "invert")
+FUNCTIONS = {f for f in vars(np).values() if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature}
+WRAPPING = (operator.add, operator.sub, operator.mul)
 SAMPLES = {types.boolean: True, types.int64: 1, types.float64: 1.0}
 MISMATCH = "the shapes of these arrays do not match"
 
@@ -48,34 +55,85 @@ MISMATCH = "the shapes of these arrays do not match"
 def _sample(kind: Any) -> Any:
     if isinstance(kind, types.Array):
         return np.ones([1] * kind.ndim, as_dtype(kind.dtype))
+    if is_narrow(kind):
+        return as_dtype(kind).type(1)
+    if isinstance(kind, types.List) and is_number(kind.dtype):
+        return np.ones(1, as_dtype(kind.dtype))
     nest = nested_shape(kind)
-    return nest and (np.full([1] * len(nest[0]), SAMPLES[nest[1]]) if nest[0] else SAMPLES[widest(kind)])
+    return nest and (np.ones([1] * len(nest[0]), as_dtype(nest[1])) if nest[0] else SAMPLES[widest(kind)])
 
 
 def _on_items(code: Code, operation: Any, items: list[Value]) -> Value:
+    if operation is np.where:
+        condition, x, y = items
+        kind = widest(x.type, y.type)
+        return Value(
+            kind,
+            code.builder.select(code.apply(bool, condition).llvm, code.cast(x, kind), code.cast(y, kind)),
+        )
+    if operation is operator.invert:
+        return code.apply(operator.not_ if items[0].type == types.boolean else operation, *items)
+    if operation in (operator.pow, np.power):
+        return code.apply(
+            library.whole_power if all(is_whole(item.type) for item in items) else math.pow, *items
+        )
+    if operation in WRAPPING and all(is_whole(item.type) for item in items):
+        return Value(types.int64, getattr(code.builder, operation.__name__)(*map(code.int, items)))
+    if (
+        operation in (operator.eq, operator.ne)
+        and len({isinstance(item.type, types.Float) for item in items}) > 1
+    ):
+        items = [Value(types.float64, code.float(item)) for item in items]
     if operation is operator.truediv:  # NumPy gives infinity where Python raises
         return Value(types.float64, code.builder.fdiv(*map(code.float, items)))
     return code.apply(operation, *items)
 
 
-def _elementwise(operation: Any, *kinds: Any, in_place: bool = False) -> Plan | None:
+def _elementwise(operation: Any, *kinds: Any, in_place: bool = False) -> Any:
     samples = [_sample(kind) for kind in kinds]
-    if not any(isinstance(kind, types.Array) for kind in kinds) or any(sample is None for sample in samples):
-        return None
-    try:
-        example = operation(*samples)
-    except TypeError:
-        return None
-    kind = types.Array(
-        from_dtype(np.dtype(float) if example.dtype == np.float16 else example.dtype), example.ndim, "C"
+    arrays: Any = (
+        types.Array | types.BaseTuple | types.List if isinstance(operation, np.ufunc) else types.Array
     )
+    if not any(isinstance(kind, arrays) for kind in kinds) or any(sample is None for sample in samples):
+        return None
+    only_lists = any(map(is_long_list, kinds)) and all(
+        is_long_list(k) or not isinstance(k, types.Array) for k in kinds
+    )
+    if only_lists and len(kinds) == 2 and operation in vars(operator).values():
+        return library.on_lists(operation, *map(is_long_list, kinds))
+    enums = {
+        item if isinstance(item, Member) else None for item in map(item_type, kinds[operation is np.where :])
+    }
+    if enums != {None} and (len(enums) > 1 or operation not in (operator.eq, operator.ne, np.where)):
+        raise Mistake("an array of an enum can only be compared with that enum, by == or !=. Use an IntEnum")
+    try:
+        with np.errstate(all="ignore"):
+            example = operation(*samples)
+    except TypeError:
+        raise Mistake(f"NumPy has no {operation.__name__.rstrip('_')} for these types of arrays") from None
+    if example.dtype == np.float16:
+        raise Mistake("NumPy works this out in float16 for so small a type. Use .astype(float) first")
+    common = from_dtype(np.result_type(*samples))
+    # An int that NumPy made would widen a small array, where one of Python's wraps around with it.
+    is_bound = operation in (np.minimum, np.maximum)
+    may_widen = (types.int64 in kinds and not in_place) or is_bound
+    kind = types.Array(from_dtype(example.dtype), example.ndim, "C")
+    if operation is np.where and enums != {None}:
+        kind = array_of(enums.pop(), kind.ndim)
     if in_place:
         check_store(kinds[0], kind)
+        if not np.can_cast(example.dtype, as_dtype(kinds[0].dtype), "same_kind"):
+            raise Mistake(
+                f"NumPy cannot store {example.dtype} in place in an array of {kinds[0].dtype}. Use .astype"
+            )
 
     def emit(code: Code, *values: Value) -> Any:
         builder = code.builder
+        for value in values if is_narrow(kind.dtype) and not is_bound else ():
+            if is_whole(value.type):
+                fitted(code, value, kind.dtype)
         made = [
-            code.apply(np.array, value) if isinstance(value.type, types.BaseTuple) else None
+            code.apply(np.array, value) if isinstance(value.type, types.BaseTuple | types.List) else None
             for value in values
         ]
         operands = [array or value for array, value in zip(made, values, strict=True)]
@@ -84,7 +142,8 @@ def _elementwise(operation: Any, *kinds: Any, in_place: bool = False) -> Plan | 
         result = new_array(code, kind, shape)
         with cgutils.loop_nest(builder, shape, WORD) as indices:
             items = [_item(code, *pair, indices) for pair in zip(operands, shapes, strict=True)]
-            item = code.cast(_on_items(code, operation, items), kind.dtype)
+            value = _on_items(code, operation, [rounded(code, item, common) for item in items])
+            item = fitted(code, value, kind.dtype) if may_widen else code.cast(value, kind.dtype)
             code.context.pack_value(builder, kind.dtype, item, item_address(code, result, list(indices)))
         for array in filter(None, made):
             code.lower.decref(*array)
@@ -131,11 +190,11 @@ def _copy_back(code: Code, target: Value, result: Value) -> None:
 def _set_part(array: Any, index: Any, value: Any) -> Any:
     """Numba's own takes seconds to compile, and stores without checking."""
     if _is_mask(array, index):
-        return library.set_where if is_number(value) else None
+        return library.set_where if is_number(value) else library.set_each_where
     if not isinstance(array, types.Array):
         return None
     if not all(is_whole(part) or isinstance(part, types.SliceType) for part in indices_in(index)):
-        return None
+        return library.set_scattered
 
     def emit(code: Code, whole: Value, at: Value, given: Value) -> None:
         target = code.native(operator.getitem, whole, at)
@@ -159,7 +218,36 @@ def _is_mask(array: Any, index: Any) -> bool:
     return both and index.dtype == types.boolean and index.ndim == array.ndim and array.layout == "C"
 
 
-handles(operator.getitem)(lambda array, index: library.get_where if _is_mask(array, index) else None)
+@handles(operator.getitem)
+def _get_part(array: Any, index: Any) -> Any:
+    """Numba does not hold a mask to the length of its axis."""
+    if _is_mask(array, index):
+        return library.get_where
+    if not isinstance(array, types.Array):
+        return None
+    parts = indices_in(index)
+    if any(isinstance(part, types.Boolean) for part in parts):
+        raise Mistake(BOOL_INDEX)
+    if isinstance(index, types.List):
+        return library.get_listed
+    if isinstance(index, types.Array) and index.dtype == types.boolean and index.ndim == array.ndim > 1:
+        return library.get_where
+    if not any(getattr(part, "dtype", None) == types.boolean for part in parts):
+        return None
+    if not all(isinstance(part, types.Array | types.Integer | types.SliceType) for part in parts):
+        raise Mistake("a mask cannot be combined with None or ... in one index")
+
+    def emit(code: Code, whole: Value, at: Value) -> Any:
+        lengths = iter(shape_of(code, whole))
+        for part in code.items(at) if isinstance(index, types.BaseTuple) else [at]:
+            is_mask = getattr(part.type, "dtype", None) == types.boolean
+            for own, length in zip(shape_of(code, part) if is_mask else [None], lengths, strict=False):
+                if is_mask:
+                    code.fail_if(code.builder.icmp_signed("!=", own, length), IndexError, library.BAD_MASK)
+        return code.native(operator.getitem, whole, at).llvm
+
+    signature = cpu_target.typing_context.resolve_function_type(operator.getitem, (array, index), {})
+    return signature and Plan(signature.return_type, emit)
 
 
 def _in_place(operation: Any, target: Any, other: Any) -> Plan | None:
@@ -175,8 +263,20 @@ def _extreme(name: str, left: Any, right: Any) -> Plan | None:
     return Plan(kind, lambda code, a, b: code.intrinsic(intrinsic, code.cast(a, kind), code.cast(b, kind)))
 
 
-for _operation in (*(getattr(operator, name) for name in OPERATORS), *FUNCTIONS):
-    handles(_operation)(partial(_elementwise, _operation))
+def _function(operation: Any, *kinds: Any) -> Any:
+    """A further argument of a NumPy function is where its result goes."""
+    count = getattr(operation, "nin", 1)
+    if len(kinds) == count + 1 and isinstance(kinds[-1], types.Array):
+        return library.into_last(operation, count)
+    return _elementwise(operation, *kinds) if len(kinds) == count else None
+
+
+for _name in OPERATORS:
+    handles(getattr(operator, _name))(partial(_elementwise, getattr(operator, _name)))
+for _operation in (abs, *FUNCTIONS):
+    handles(_operation)(partial(_function, _operation))
+handles(np.where)(lambda condition, x, y: _elementwise(np.where, condition, x, y))
+handles(np.fmod)(lambda a, b: library.whole_fmod if is_whole(a) and is_whole(b) else None)
 for _name in ARITHMETIC:
     handles(getattr(operator, f"i{_name.rstrip('_')}"))(partial(_in_place, getattr(operator, _name)))
 for _name in ("minimum", "maximum"):

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba.core import cgutils, types
 
 from luban.engine.compiler.plans import DOUBLE, WORD, Code, Plan, Value, handles
 from luban.engine.compiler.types import is_number
@@ -157,7 +157,11 @@ def _atan2(y: Real, x: Real) -> Real:
 
 
 def _hypot(*sides: Real) -> Real:
-    return reduce(Real.__add__, [side * side for side in sides]).call("sqrt")
+    code, square = sides[0].code, reduce(Real.__add__, [side * side for side in sides])
+    with cgutils.if_unlikely(code.builder, square.holds("==", math.inf)):
+        are_finite = reduce(code.builder.and_, [side.call("fabs").holds("<", math.inf) for side in sides])
+        code.fail_if(are_finite, OverflowError, "a compiled hypot takes sides up to 1e154")
+    return square.call("sqrt")
 
 
 def _register(

@@ -7,14 +7,27 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from luban.engine import advice
 from luban.engine.compiler import library
 from luban.engine.compiler.plans import BIT, DOUBLE, WORD, Code, Mistake, Plan, Value, constant, handles
-from luban.engine.compiler.types import Reference, described, is_number, is_whole, widest
+from luban.engine.compiler.types import (
+    Member,
+    Reference,
+    common_type,
+    described,
+    is_long_list,
+    is_narrow,
+    is_number,
+    is_whole,
+    widest,
+)
 from luban.engine.layout import Scalar
 
 OVERFLOW = "a whole number no longer fits in 64 bits"
+NARROW = "this overflows a small NumPy integer type, which would wrap around. Use int(...) or .astype(int)"
+INEXACT = "a whole number beyond 2**53 would be rounded here, as it meets a float"
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
@@ -22,9 +35,56 @@ def _with_in_place(name: str) -> tuple[Any, Any]:
     return getattr(operator, name), getattr(operator, f"i{name.rstrip('_')}")
 
 
+def numpy_type(name: str, *kinds: Any) -> Any:
+    """The type that NumPy gives where a small scalar takes part; a Python number takes on its type."""
+    samples = [as_dtype(k).type(1) if is_narrow(k) else 1 if is_whole(k) else 1.0 for k in kinds]
+    return from_dtype(getattr(operator, name)(*samples).dtype)
+
+
+def _on_narrow(name: str, left: Any, right: Any) -> Plan:
+    kind = numpy_type(name, left, right)
+
+    def emit(code: Code, *values: Value) -> Any:
+        operands = [rounded(code, value, kind) for value in values]
+        return fitted(code, code.apply(getattr(operator, name), *operands), kind)
+
+    return Plan(kind, emit)
+
+
+def rounded(code: Code, value: Value, kind: Any) -> Value:
+    """As a Python number, after NumPy has made it a float32 where that is the operation's type."""
+    value = Value(kind, code.cast(value, kind)) if kind == types.float32 else value
+    return Value(widest(value.type), code.cast(value, widest(value.type)))
+
+
+def fitted(code: Code, value: Value, kind: Any) -> Any:
+    """`value` as the type `kind`, failing where a whole number would wrap around."""
+    result = code.cast(value, kind)
+    if isinstance(kind, types.Integer) and is_narrow(kind):
+        differs = code.builder.icmp_signed("!=", code.int(Value(kind, result)), code.int(value))
+        code.fail_if(differs, OverflowError, NARROW)
+    return result
+
+
+def require_exact(code: Code, value: Value) -> None:
+    if value.type == types.int64 and code.lower.checks_overflow:
+        shifted = code.builder.add(value.llvm, WORD(2**53))
+        code.fail_if(code.builder.icmp_unsigned(">", shifted, WORD(2**54)), OverflowError, INEXACT)
+
+
+def _overflows(builder: Any, name: str, a: Any, b: Any, result: Any) -> Any:
+    if name == "mul":
+        return builder.extract_value(builder.smul_with_overflow(a, b), 1)
+    # By signs, as LLVM does not vectorise its own checked sum.
+    other = builder.xor(b, result) if name == "add" else builder.xor(a, b)
+    return builder.icmp_signed("<", builder.and_(builder.xor(a, result), other), WORD(0))
+
+
 def _arithmetic(name: str, left: Any, right: Any) -> Plan | None:
     if not (is_number(left) and is_number(right)):
         return None
+    if is_narrow(left) or is_narrow(right):
+        return _on_narrow(name, left, right)
     kind = types.float64 if name == "truediv" else widest(left, right, types.int64)
 
     def emit(code: Code, *values: Value) -> Any:
@@ -36,9 +96,11 @@ def _arithmetic(name: str, left: Any, right: Any) -> Plan | None:
             return _divide(code, name, a, b) if kind == types.int64 else _divide_floats(code, name, a, b)
         if kind == types.float64:
             return getattr(builder, f"f{name}")(a, b)
-        if name == "mul" and code.lower.checks_overflow:
-            code.fail_if(builder.extract_value(builder.smul_with_overflow(a, b), 1), OverflowError, OVERFLOW)
-        return getattr(builder, name)(a, b)
+        result = getattr(builder, name)(a, b)
+        is_count = types.boolean in (left, right)  # one at a time, it cannot get that far
+        if code.lower.checks_overflow and not is_count:
+            code.fail_if(_overflows(builder, name, a, b, result), OverflowError, OVERFLOW)
+        return result
 
     return Plan(kind, emit)
 
@@ -65,7 +127,7 @@ def _divide_floats(code: Code, name: str, a: Any, b: Any) -> Any:
 def _bitwise(name: str, left: Any, right: Any) -> Plan | None:
     if not (is_whole(left) and is_whole(right)):
         return None
-    kind = widest(left, right)
+    kind = numpy_type(name, left, right) if is_narrow(left) or is_narrow(right) else widest(left, right)
     return Plan(kind, lambda code, a, b: getattr(code.builder, name)(code.cast(a, kind), code.cast(b, kind)))
 
 
@@ -81,7 +143,9 @@ def _shift(name: str, left: Any, right: Any) -> Plan | None:
         code.fail_if(builder.icmp_signed("!=", builder.ashr(shifted, b), a), OverflowError, OVERFLOW)
         return shifted
 
-    return Plan(types.int64, emit) if is_whole(left) and is_whole(right) else None
+    if not (is_whole(left) and is_whole(right)):
+        return None
+    return _on_narrow(name, left, right) if is_narrow(left) or is_narrow(right) else Plan(types.int64, emit)
 
 
 def _comparison(symbol: str, left: Any, right: Any) -> Plan | None:
@@ -89,9 +153,20 @@ def _comparison(symbol: str, left: Any, right: Any) -> Plan | None:
         if is_whole(left) and is_whole(right):
             return code.builder.icmp_signed(symbol, code.int(a), code.int(b))
         compare = code.builder.fcmp_unordered if symbol == "!=" else code.builder.fcmp_ordered
+        if types.float32 in (left, right):
+            a, b = (rounded(code, value, numpy_type("add", left, right)) for value in (a, b))
+        for value in (a, b):
+            require_exact(code, value)
         return compare(symbol, code.float(a), code.float(b))
 
     if symbol in ("==", "!="):
+        if left != right and (isinstance(left, Member) or isinstance(right, Member)):
+            member, other = (left, right) if isinstance(left, Member) else (right, left)
+            if other == types.int64:
+                raise Mistake(
+                    f"{described(member)} never equals a number. Compare its .value, or use an IntEnum"
+                )
+            return constant(symbol == "!=") if is_number(other) else None
         if isinstance(left, types.StringLiteral) and isinstance(right, types.StringLiteral):
             return constant((left == right) == (symbol == "=="))
         if isinstance(left, Reference) and isinstance(right, Reference):
@@ -111,6 +186,8 @@ def _identity(symbol: str, left: Any, right: Any) -> Any:
         isinstance(left, types.Optional) or isinstance(right, types.Optional)
     ):
         return library.same_or_both_none if symbol == "==" else library.not_same
+    if is_number(left) and is_number(right) and widest(left) != widest(right):
+        return constant(symbol == "!=")
     return _comparison(symbol, left, right)
 
 
@@ -136,7 +213,9 @@ def _power(base: Any, exponent: Any) -> Any:
         def multiply_out(code: Code, value: Value, _: Value) -> Any:
             return reduce(partial(code.apply, operator.mul), [value] * times).llvm
 
-        return Plan(widest(base, types.int64), multiply_out)
+        return Plan(base if is_narrow(base) else widest(base, types.int64), multiply_out)
+    if is_narrow(base) or is_narrow(exponent):
+        return _on_narrow("pow", base, exponent)
     if is_whole(base) and is_whole(exponent) and (times is None or times >= 0):
         return library.whole_power
     return library.power
@@ -144,17 +223,20 @@ def _power(base: Any, exponent: Any) -> Any:
 
 @handles(operator.neg)
 def _negative(number: Any) -> Plan | None:
+    def of_whole(code: Code, value: Value) -> Any:
+        return code.apply(operator.sub, Value(types.int64, WORD(0)), value).llvm
+
     if isinstance(number, types.Float):
-        return Plan(types.float64, lambda code, value: code.builder.fneg(code.float(value)))
-    return (
-        Plan(types.int64, lambda code, value: code.builder.neg(code.int(value))) if is_whole(number) else None
-    )
+        return Plan(number, lambda code, value: code.builder.fneg(value.llvm))
+    return Plan(number if is_narrow(number) else types.int64, of_whole) if is_whole(number) else None
 
 
 @handles(operator.invert)
 def _inverted(number: Any) -> Plan | None:
     if isinstance(number, types.Boolean):
         raise Mistake("~ on a bool gives -1 or -2 in Python and the opposite in NumPy; write `not`")
+    if is_whole(number) and is_narrow(number):
+        return Plan(number, lambda code, value: code.builder.not_(value.llvm))
     return (
         Plan(types.int64, lambda code, value: code.builder.not_(code.int(value)))
         if is_whole(number)
@@ -165,10 +247,12 @@ def _inverted(number: Any) -> Plan | None:
 @handles(abs, np.abs)
 def _absolute(number: Any) -> Plan | None:
     def of_whole(code: Code, value: Value) -> Any:
-        return code.intrinsic("smax", code.int(value), code.builder.neg(code.int(value)))
+        return code.intrinsic(
+            "smax", code.int(value), code.apply(operator.neg, Value(types.int64, code.int(value))).llvm
+        )
 
     if isinstance(number, types.Float):
-        return Plan(types.float64, lambda code, value: code.intrinsic("fabs", code.float(value)))
+        return Plan(number, lambda code, value: code.intrinsic("fabs", value.llvm))
     return Plan(types.int64, of_whole) if is_whole(number) else None
 
 
@@ -183,11 +267,12 @@ def _extreme(symbol: str, *numbers: Any) -> Plan | None:
             kind, builder.icmp_unsigned
         )
         candidates = [code.cast(value, kind) for value in values]
-        return reduce(
+        best = reduce(
             lambda best, other: builder.select(compare(symbol, other, best), other, best), candidates
         )
+        return code.cast(Value(kind, best), common_type(*numbers))
 
-    return Plan(kind, emit)
+    return Plan(common_type(*numbers), emit)
 
 
 handles(min)(partial(_extreme, "<"))
@@ -196,6 +281,10 @@ handles(max)(partial(_extreme, ">"))
 
 @handles(bool, operator.truth)
 def _truth(kind: Any) -> Any:
+    if isinstance(kind, Member | types.IteratorType):
+        return constant(True)
+    if is_long_list(kind):
+        return library.has_items
     if is_number(kind):
         return Plan(
             types.boolean, lambda code, x: code.apply(operator.ne, x, Value(types.boolean, BIT(0))).llvm
@@ -215,6 +304,15 @@ def _to_float(number: Any) -> Plan | None:
     if isinstance(number, types.StringLiteral):
         return Plan(types.float64, lambda code, _: DOUBLE(float(number.literal_value)))
     return Plan(types.float64, Code.float) if is_number(number) else None
+
+
+def _to_narrow(kind: Any, number: Any) -> Plan | None:
+    plan = Plan(kind, lambda code, value: fitted(code, code.apply(int, value), kind))
+    return plan if is_number(number) else None
+
+
+for _kind in (np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32):
+    handles(_kind)(partial(_to_narrow, from_dtype(np.dtype(_kind))))
 
 
 def _to_whole(rounding: str, number: Any) -> Plan | None:
@@ -239,6 +337,18 @@ for _function, _rounding in {
     handles(_function)(partial(_to_whole, _rounding))
 
 
+@handles(round)
+def _round(number: Any, ndigits: Any) -> Any:
+    if not (is_number(number) and is_whole(ndigits)) or is_narrow(number):
+        return None
+    return library.round_whole if is_whole(number) else library.round_real
+
+
+@handles(library.fused)
+def _fused(*_: Any) -> Plan:
+    return Plan(types.float64, lambda code, *values: code.intrinsic("fma", *map(code.float, values)))
+
+
 @handles(divmod)
 def _divmod(left: Any, right: Any) -> Any:
     return library.quotient_and_rest if is_number(left) and is_number(right) else None
@@ -246,6 +356,8 @@ def _divmod(left: Any, right: Any) -> Any:
 
 def check_fits(name: str, scalar: Scalar, given: Any) -> None:
     """Refuse a type that `scalar` could hold only by changing it."""
+    if isinstance(given, Member) and scalar.enum not in (None, given.enum):
+        raise Mistake(advice.wrong_type(name, scalar, given.enum.__name__))
     if not (is_number(given) if scalar.noun == "float" else is_whole(given)):
         raise Mistake(advice.wrong_type(name, scalar, described(given).split(" ", 1)[-1]))
 

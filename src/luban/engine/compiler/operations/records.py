@@ -8,7 +8,8 @@ from numba.core import cgutils, types
 from numba.np.numpy_support import from_dtype
 
 from luban.engine import advice
-from luban.engine.compiler import library
+from luban.engine.compiler import library, relocation
+from luban.engine.compiler.aliasing import Place, place_of
 from luban.engine.compiler.operations.arrays import (
     array_at,
     assign_all,
@@ -19,7 +20,7 @@ from luban.engine.compiler.operations.arrays import (
 )
 from luban.engine.compiler.operations.numbers import check_fits, narrowed
 from luban.engine.compiler.plans import DOUBLE, WORD, Code, Mistake, Plan, Value, constant, handles
-from luban.engine.compiler.types import Reference, References, Row, is_whole, type_of_kind
+from luban.engine.compiler.types import Reference, References, Row, is_whole, stored_array, type_of_kind
 from luban.engine.layout import WORD_BYTES, Grid, Kind, Record, Scalar
 from luban.model import rng
 from luban.model.env import restore_defaults
@@ -55,7 +56,20 @@ def _check_write(name: str, kind: Kind, value: Any) -> None:
         raise Mistake(advice.wrong_struct(name))
 
 
-def _write(code: Code, name: str, kind: Kind, base: Value, offset: Any, value: Value) -> None:
+def _keep_old(code: Code, kind: Kind, field: Any, value: Value) -> None:
+    """Assigning a field to itself, as `self.position += step` does, leaves its other names as they are."""
+    builder, source = code.builder, value.llvm if isinstance(value.type, Reference) else field.type(None)
+    if isinstance(value.type, types.Array) and value.type.layout == "C":
+        source = builder.bitcast(parts_of(code, value).data, field.type)
+    with builder.if_then(builder.icmp_unsigned("!=", source, field)):
+        relocation.keep_old(code, kind, field)
+
+
+def _write(
+    code: Code, name: str, kind: Kind, place: Place | None, base: Value, offset: Any, value: Value
+) -> None:
+    if place in code.lower.program.watched:
+        _keep_old(code, kind, _at(code, base, offset), value)
     if isinstance(kind, Scalar):
         stored = from_dtype(kind.dtype)
         number = narrowed(code, name, kind, value, stored)
@@ -80,7 +94,7 @@ def field_reader(owner: Any, name: str) -> Plan | None:
             type_of_kind(member.kind), lambda code, base: _read(code, member.kind, base, member.offset)
         )
     if table := owner.record.tables.get(name):
-        kind = types.Array(from_dtype(table.item.dtype), table.ndim, "C", readonly=True)
+        kind = stored_array(table.item, table.ndim, readonly=True)
 
         def emit(code: Code, base: Value) -> Any:
             offsets = range(table.offset, table.offset + WORD_BYTES * (1 + table.ndim), WORD_BYTES)
@@ -97,7 +111,10 @@ def field_writer(record: Record, name: str, value: Any) -> Plan:
     member = record.members[name]
     _check_write(name, member.kind, value)
     return Plan(
-        types.none, lambda code, base, item: _write(code, name, member.kind, base, member.offset, item)
+        types.none,
+        lambda code, base, item: _write(
+            code, name, member.kind, place_of(record, name), base, member.offset, item
+        ),
     )
 
 
@@ -136,8 +153,10 @@ def _set(items: Any, index: Any, value: Any) -> Plan | None:
         return None
     kind = _item(items, index)
     _check_write("an item of this array", kind, value)
+    assert isinstance(kind, Record)
     return Plan(
-        types.none, lambda code, base, at, item: _write(code, "", kind, base, _offset(code, items, at), item)
+        types.none,
+        lambda code, base, at, item: _write(code, "", kind, kind, base, _offset(code, items, at), item),
     )
 
 

@@ -13,6 +13,7 @@ from luban.engine.compiler.plans import BIT, WORD, Code, Mistake, Plan, Value, c
 from luban.engine.compiler.types import (
     Bound,
     References,
+    common_type,
     described,
     is_lookup,
     is_number,
@@ -30,9 +31,11 @@ def _uniform(kind: Any) -> Any:
 
     def common(kinds: list[Any]) -> Any:
         if all(map(is_number, kinds)):
-            return widest(*kinds)
+            return common_type(*kinds)
         if len(set(kinds)) == 1:
             return kinds[0]
+        if all(isinstance(kind, types.Array) for kind in kinds):
+            return reduce(lambda first, second: first and first.unify(None, second), kinds)
         if all(isinstance(kind, types.BaseAnonymousTuple) and len(kind) == len(kinds[0]) for kind in kinds):
             items = [common(list(column)) for column in zip(*kinds, strict=True)]
             return None if None in items else types.BaseTuple.from_types(items)
@@ -142,7 +145,10 @@ def _contains(items: Any, wanted: Any) -> Any:
         return library.lookup_contains
     if isinstance(items, types.BaseTuple):
         return Plan(types.boolean, emit)
-    return library.contains if isinstance(items, types.List | References) else None
+    is_flat = isinstance(items, types.List | References | types.IteratorType) or (
+        getattr(items, "ndim", 0) == 1 and is_number(wanted)
+    )
+    return library.contains if is_flat else library.array_contains if isinstance(items, types.Array) else None
 
 
 @handles(len)

@@ -1,0 +1,75 @@
+"""Pieces of rules from the language's corners give plain Python's answer, or an error that names their line.
+
+Each probe in `probes.txt` is the body of a step. Only one that is marked `may fail` can give the error.
+"""
+
+import functools
+import re
+import textwrap
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import luban
+
+HEADER, *SECTIONS = Path(__file__).with_name("probes.txt").read_text().split("\n## ")
+BODIES = {section.split()[0]: section.partition("\n")[2] for section in SECTIONS}
+MAY_FAIL = [section.split()[0] for section in SECTIONS if section.partition("\n")[0].endswith("may fail")]
+MUST_BE_RIGHT = tuple(name for name in BODIES if name not in MAY_FAIL)
+
+
+@functools.cache
+def module_of(names):
+    """Probes share one class, which compiles faster than one for each. The action chooses among them."""
+    source = HEADER + "\n"
+    for name in names:
+        source += f"def {name}(self, n, x):\n{textwrap.indent(BODIES[name], '    ')}\n"
+    source += "def run(self, probe):\n    n = self.three\n"
+    source += "".join(f"    if probe == {i}: {name}(self, n, n / 2)\n" for i, name in enumerate(names))
+    scope = {"__name__": "probes", "COUNT": len(names)}
+    exec(compile(source, "probes.py", "exec"), scope)
+    return source, scope
+
+
+@functools.cache
+def env_of(names, compiled):
+    return luban.make(module_of(names)[1]["Declared"], compiled=compiled)
+
+
+def outcome(run):
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return run()
+        except Exception as error:
+            return error
+
+
+def outcomes(names, name, compiled):
+    def in_python():
+        scope = module_of(names)[1]
+        scope["run"](plain := scope["Plain"](), names.index(name))
+        return np.array(plain.out, float)
+
+    def in_luban():
+        env = env_of(names, compiled)
+        env.reset(seed=0)
+        env.step(names.index(name))
+        return env.get("out")
+
+    return outcome(in_python), outcome(in_luban)
+
+
+@pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "interpreted"])
+@pytest.mark.parametrize("name", BODIES)
+def test_a_probe(name, compiled):
+    names = (name,) if name in MAY_FAIL else MUST_BE_RIGHT
+    expected, found = outcomes(names, name, compiled)
+    if isinstance(found, Exception):
+        assert name in MAY_FAIL or type(found) is type(expected), found
+        line = module_of(names)[0].splitlines()[int(re.search(r"probes\.py:(\d+)", str(found))[1]) - 1]
+        assert line.strip() in BODIES[name], found
+    else:
+        assert not isinstance(expected, Exception), expected
+        np.testing.assert_allclose(found, expected, rtol=1e-12)

@@ -172,7 +172,7 @@ class Stuck(luban.Env):
     score: float = luban.reward()
     def step(self, action):
         {loop}:
-            self.x = self.rng.random()
+            self.x = self.rng.random() - self.x / 2
 envs = luban.make_vec(Stuck, {copies}, threads={threads})
 envs.reset()
 actions = np.zeros({copies}, int)
@@ -189,12 +189,21 @@ except KeyboardInterrupt:
 
 
 ENDLESS = "while action == 1"
+LONG = "for _ in range(action * 10**15)"
+NESTED = "for _ in range(action * 4000):\n         for _ in range(4000):\n          for _ in range(60_000)"
 SHORT_IN_LONG = "for _ in range(action * 10**15):\n          while self.rng.random() > 0.5"
 
 
 @pytest.mark.parametrize(
     ("copies", "threads", "loop"),
-    [(1, 1, ENDLESS), (100_000, 1, ENDLESS), (100_000, 2, ENDLESS), (1, 1, SHORT_IN_LONG)],
+    [
+        (1, 1, ENDLESS),
+        (100_000, 1, ENDLESS),
+        (100_000, 2, ENDLESS),
+        (1, 1, SHORT_IN_LONG),
+        (1, 1, LONG),
+        (1, 1, NESTED),
+    ],
 )
 def test_ctrl_c_ends_an_endless_loop(copies, threads, loop):
     script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + STUCK

@@ -69,9 +69,8 @@ def _refuse_later_assignment(editor: Editor, made: ir.Assign, code: CodeType) ->
             used = {variable.name for variable in variables_in(value)}
             op = getattr(value, "op", None)
             if op == "call" and holders & (used - {value.func.name}):
-                method = editor.definition(value.func)
-                if getattr(method, "op", None) == "getattr" and method.attr == "append":
-                    holders.add(method.value.name)
+                if editor.method_name(value) == "append":
+                    holders.add(editor.definition(value.func).value.name)
                 elif any(editor.constant(value.func) is lazy for lazy in LAZY):
                     holders.add(statement.target.name)
             elif holders & used and op != "iternext" and (op != "call" or code.co_name == "<genexpr>"):

@@ -77,6 +77,10 @@ class Editor:
             value = getattr(self._assigned.get(value.name), "value", None)
         return value
 
+    def method_name(self, call: ir.Expr) -> str | None:
+        method = self.definition(call.func)
+        return method.attr if getattr(method, "op", None) == "getattr" else None
+
     def constant(self, variable: ir.Var) -> Any:
         value = self.definition(variable)
         return value.value if isinstance(value, ir.Const | ir.Global | ir.FreeVar) else UNKNOWN

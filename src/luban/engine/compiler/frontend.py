@@ -156,12 +156,8 @@ def _read_only_uses(editor: Editor) -> Iterator[ir.Var]:
         elif isinstance(value, ir.Expr) and value.op in ("getiter", "getitem", "exhaust_iter"):
             yield value.value
         elif isinstance(value, ir.Expr) and value.op == "call":
-            function, method = editor.constant(value.func), editor.definition(value.func)
-            is_draw = getattr(method, "op", "") == "getattr" and method.attr in (
-                "choice",
-                "uniform",
-                "normal",
-            )
+            function = editor.constant(value.func)
+            is_draw = editor.method_name(value) in ("choice", "uniform", "normal")
             module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", "")
             if is_draw or str(module).startswith(("numpy", "math", "builtins")):
                 yield from [*value.args, *(argument for _, argument in value.kws)]
@@ -188,13 +184,19 @@ def _lists_to_tuples(editor: Editor) -> None:
 
 
 def _prepare_iterators(editor: Editor) -> None:
-    """Numba's `enumerate` and `zip` take no keywords, and no tuple whose items differ in type."""
+    """Numba's `enumerate` and `zip` take no keywords, and no tuple whose items differ in type.
+
+    Its `extend` and a strict `zip` need a length.
+    """
     for block, statement in editor.calls():
         call, function = statement.value, editor.constant(statement.value.func)
+        if editor.method_name(call) == "extend" and not call.kws:
+            call.args = [editor.call(block, statement, library.settled, items) for items in call.args]
         if function is not enumerate and function is not zip:
             continue
         keywords, count = dict(call.kws), 1 if function is enumerate else len(call.args)
         if "strict" in keywords and editor.constant(keywords.pop("strict")) is not False:
+            call.args = [editor.call(block, statement, library.settled, items) for items in call.args]
             for other in call.args[1:]:
                 editor.call(block, statement, library.require_same_length, call.args[0], other)
         call.args[:count] = [

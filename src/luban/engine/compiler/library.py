@@ -81,7 +81,7 @@ def quotient_and_rest(a: Any, b: Any) -> Any:
 def whole_power(base: int, exponent: int) -> int:
     if exponent < 0:
         raise ValueError("an int to a negative power is a float; write the base as a float")
-    if abs(math.pow(float(base), float(exponent))) >= 2.0**63:
+    if abs(np.power(float(base), float(exponent))) >= 2.0**63:
         raise OverflowError("a whole number no longer fits in 64 bits")
     result = 1
     for bit in range(62, -1, -1):
@@ -105,7 +105,7 @@ def whole_fmod(a: int, b: int) -> int:
 
 def round_real(number: float, ndigits: int) -> float:
     """Python rounds the exact value, so what scaling has lost settles a tie."""
-    scale = math.pow(10.0, float(abs(ndigits)))
+    scale = np.power(10.0, float(abs(ndigits)))
     scaled = number * scale if ndigits >= 0 else number / scale
     if not abs(scaled) < 2.0**52:
         return number
@@ -190,6 +190,10 @@ class Spread(NamedTuple):
 
 def spread(values: Any) -> Any:
     return Spread(np.array(values))
+
+
+def spread_items(items: Any) -> Any:
+    return spread(list(items))
 
 
 def items_of(value: Any) -> Any:
@@ -416,6 +420,16 @@ def first_item_or(items: Any, default: Any) -> Any:
 
 def true_items(_: None, items: Any) -> Any:
     return filter(bool, items)
+
+
+def settled(items: Any) -> Any:
+    """A list of what `map` or `filter` gives; any other value as it is. The compiler supplies it."""
+
+
+def extended(items: Any, others: Any) -> Any:
+    for item in list(others):
+        items.append(item)
+    return items
 
 
 def has_items(items: Any) -> bool:

@@ -14,7 +14,7 @@ from luban.engine.compiler.loops import Loops
 from luban.engine.compiler.operations.numbers import require_exact
 from luban.engine.compiler.plans import Code, Value
 from luban.engine.compiler.typer import Planned
-from luban.engine.compiler.types import Bound
+from luban.engine.compiler.types import Bound, for_numba_call
 
 if TYPE_CHECKING:
     from luban.engine.compiler.program import Program, Typed
@@ -157,7 +157,7 @@ class RuleLower(Lower):
     def apply_native(self, operation: Any, values: tuple[Value, ...]) -> Value:
         numba = self.typer.numba
         callee = operation if isinstance(operation, str) else numba.resolve_value_type(operation)
-        signature = numba.resolve_function_type(callee, tuple(value.type for value in values), {})
+        signature = numba.resolve_function_type(callee, for_numba_call(callee, [v.type for v in values]), {})
         return Value(signature.return_type, self.call_native(callee, signature, values, {}))
 
     def call_native(

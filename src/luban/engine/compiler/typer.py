@@ -29,6 +29,7 @@ from luban.engine.compiler.types import (
     Stored,
     described,
     for_numba,
+    for_numba_call,
     is_spread,
     is_whole,
 )
@@ -40,6 +41,19 @@ if TYPE_CHECKING:
 # These see a value that may be None as it is. For all others it is unwrapped, and None raises.
 TAKE_NONE = (operator.is_, operator.is_not, bool, operator.truth, operator.not_, library.enclose)
 NEEDS_INTERPRETER = "works only uncompiled: pass compiled=False, or --interpreted on the command line"
+# As in NumPy, the items of what these give are read like those of the field that they were given.
+REARRANGING: tuple[Any, ...] = (
+    np.roll,
+    np.flip,
+    np.flipud,
+    np.fliplr,
+    np.rot90,
+    np.ravel,
+    np.transpose,
+    np.take,
+    np.repeat,
+)
+REARRANGING += (operator.getitem, ".reshape", ".ravel", ".flatten", ".transpose", ".take")
 SYMBOLS = {operator.getitem: "indexing", operator.setitem: "assigning an item", "getiter": "a loop"}
 
 
@@ -116,18 +130,25 @@ class Typer:
         if planned := self.plan_call(callee, arguments, keywords):
             return planned
         operation = self._operation(callee.parts[0] if isinstance(callee, Bound) else callee)
-        if operation not in (operator.getitem, "getiter"):
-            arguments = tuple(map(for_numba, arguments))
-        refuse_misuse(self.program, operation, list(map(present, arguments)))
-        signature = None
-        try:
-            if isinstance(callee, Bound) and isinstance(operation, str):
-                return self._native_method(callee, arguments, keywords)
-            if not isinstance(callee, Function | Bound):
-                signature = self.numba.resolve_function_type(callee, arguments, keywords)
-        except Exception:  # Numba's functions raise all kinds for arguments that they do not take
-            pass
+        if isinstance(callee, Bound) and isinstance(operation, str):
+            signature = self._native_method(callee, arguments, keywords)
+        else:
+            refuse_misuse(self.program, operation, list(map(present, arguments)))
+            signature = (
+                None if isinstance(callee, Function | Bound) else self._native(callee, arguments, keywords)
+            )
+        if signature and arguments and (kept := _result(operation, arguments[0], signature)):
+            plan = Plan(
+                kept, lambda code, *given, **named: code.lower.call_native(callee, signature, given, named)
+            )
+            return Planned(plan, arguments, keywords)
         return signature or self._refuse(operation, [*arguments, *keywords.values()])
+
+    def _native(self, callee: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        try:
+            return self.numba.resolve_function_type(callee, for_numba_call(callee, arguments), keywords)
+        except Exception:  # Numba's functions raise all kinds for arguments that they do not take
+            return None
 
     def plan_call(self, callee: Any, arguments: Any, keywords: dict[str, Any]) -> Planned | None:
         if isinstance(callee, Bound):
@@ -169,12 +190,12 @@ class Typer:
 
     def _native_method(self, callee: Bound, arguments: Any, keywords: dict[str, Any]) -> Any:
         """A method that has a handler, called in a way that only Numba knows, such as `.sum(axis=0)`."""
-        method = self.numba.resolve_getattr(callee.parts[1], callee.parts[0].parts[0][1:])
-        signature = method and self.numba.resolve_function_type(method, arguments, keywords)
-        if not signature:
-            raise errors.TypingError("no such method")
+        name, owner = callee.parts[0].parts[0], callee.parts[1]
+        method = self.numba.resolve_getattr(for_numba(owner), name[1:])
+        if not (signature := method and self._native(method, arguments, keywords)):
+            return None
         plan = Plan(
-            signature.return_type,
+            _result(name, owner, signature) or signature.return_type,
             lambda code, *values, **named: code.lower.call_native(method, signature, values, named),
         )
         return _after_receiver(plan, arguments, Planned(plan, arguments, keywords))
@@ -208,7 +229,10 @@ class Typer:
     def resolve_getattr(self, owner: Any, name: str) -> Any:
         if planned := self.plan_attribute(owner, name):
             return planned.return_type
-        if (found := self.numba.resolve_getattr(owner, name)) is None:
+        found = self.numba.resolve_getattr(owner, name)
+        if isinstance(found, types.BoundFunction):
+            found = self.numba.resolve_getattr(for_numba(present(owner)), name)
+        if found is None:
             raise Mistake(f"{described(owner)} has no attribute {name} in compiled rules. {SEE_DOCS}")
         return found
 
@@ -226,8 +250,12 @@ class Typer:
         elif is_whole(owner) and (method := self.program.enum_method(name)):
             plan = self._method(method, owner)
         elif isinstance(owner, types.Array) and name == "flat":
-            return self.plan_call(Function(library.flat), (owner,), {})
-        elif f".{name}" in HANDLERS and name not in getattr(owner, "fields", ()) and owner.is_precise():
+            plan = self.plan_call(Function(library.flat), (owner,), {}).plan  # type: ignore[union-attr]
+            if owner.layout != "C":  # it is a copy, so a store would be lost
+                plan = plan._replace(result=plan.result.copy(readonly=True))
+        elif (isinstance(owner, Stored) and f".{name}" in REARRANGING) or (
+            f".{name}" in HANDLERS and name not in getattr(owner, "fields", ()) and owner.is_precise()
+        ):
             plan = _bound(Function(f".{name}"), owner)
         return plan and Planned(plan, (owner,), {})
 
@@ -253,6 +281,14 @@ def _takes_spread(operation: Any, arguments: Any) -> bool:
         arguments[0]
     )
     return as_second or operation in (operator.eq, operator.ne, library.items_of)
+
+
+def _result(operation: Any, source: Any, signature: Any) -> Stored | None:
+    """Numba's result as a `Stored` array, where it is one."""
+    is_array = isinstance(signature.return_type, types.Array) and not isinstance(signature, Planned)
+    if is_array and isinstance(source, Stored) and operation in REARRANGING:
+        return Stored(signature.return_type, source.item, source.is_list and operation is operator.getitem)
+    return None
 
 
 def _bound(function: Function, owner: Any) -> Plan:

@@ -84,6 +84,10 @@ class Lazy(Keyed, types.IteratorType):
     def yield_type(self) -> types.Type:
         return self.parts[2]
 
+    def unify(self, context: Any, other: Any) -> Any:
+        """A later round of inference knows more about the same iterator."""
+        return other if isinstance(other, Lazy) else None
+
 
 class Member(types.Integer):
     """A member of a plain enum. It is stored as its value, but is always true and equals only itself."""
@@ -206,10 +210,18 @@ def is_long_list(kind: Any) -> bool:
 
 
 def for_numba(kind: Any) -> Any:
-    """The type to give one of Numba's functions. An array stays `Stored` only if that changes its items."""
+    """The type to give one of Numba's functions, which know only plain arrays."""
     if isinstance(kind, types.BaseAnonymousTuple) and any(isinstance(item, Stored) for item in kind):
-        return types.BaseTuple.from_types([getattr(item, "array", item) for item in kind])
-    return kind.array if isinstance(kind, Stored) and kind.item == kind.dtype else kind
+        return types.BaseTuple.from_types(list(map(for_numba, kind)))
+    return kind.array if isinstance(kind, Stored) else kind
+
+
+def for_numba_call(callee: Any, kinds: Any) -> tuple[Any, ...]:
+    """A loop, or a list's method, hands on the arrays or items that it is given."""
+    hands_on = callee == "getiter" or getattr(callee, "typing_key", None) in (enumerate, zip, iter)
+    return tuple(
+        kinds if hands_on or isinstance(getattr(callee, "this", None), types.List) else map(for_numba, kinds)
+    )
 
 
 def item_of(array: types.Array) -> types.Type:
@@ -294,7 +306,7 @@ def described(kind: Any) -> str:
     if isinstance(kind, types.Optional):
         return f"{described(kind.type)} or None"
     if isinstance(kind, types.BaseTuple) and not is_lookup(kind):
-        return f"a tuple ({', '.join(map(described, kind[:6]))})"
+        return f"a tuple ({', '.join(map(described, list(kind)[:6]))})"
     names = {
         References: "an array of structs",
         types.List: "a list",

@@ -17,6 +17,7 @@ from luban.engine.compiler.types import (
     Stored,
     array_of,
     common_type,
+    for_numba,
     is_narrow,
     is_number,
     is_spread,
@@ -411,7 +412,10 @@ def _joined(function: Any, parts: Any, *others: Any) -> Plan | None:
         return result.llvm
 
     return Plan(
-        numba.resolve_function_type(numba.resolve_value_type(function), (kind, *others), {}).return_type, emit
+        numba.resolve_function_type(
+            numba.resolve_value_type(function), (for_numba(kind), *others), {}
+        ).return_type,
+        emit,
     )
 
 

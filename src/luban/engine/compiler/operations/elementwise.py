@@ -4,7 +4,6 @@ These are plain loops, which LLVM unrolls where it knows the shapes. Numba's own
 out the broadcast than on a small vector.
 """
 
-import math
 import operator
 from functools import partial
 from typing import Any
@@ -29,7 +28,17 @@ from luban.engine.compiler.operations.arrays import (
 )
 from luban.engine.compiler.operations.numbers import fitted, rounded
 from luban.engine.compiler.plans import WORD, Code, Mistake, Plan, Value, handles
-from luban.engine.compiler.types import Member, array_of, is_long_list, is_narrow, is_number, is_whole, widest
+from luban.engine.compiler.types import (
+    Member,
+    Stored,
+    array_of,
+    for_numba,
+    is_long_list,
+    is_narrow,
+    is_number,
+    is_whole,
+    widest,
+)
 
 ARITHMETIC = (
     "add",
@@ -75,7 +84,7 @@ def _on_items(code: Code, operation: Any, items: list[Value]) -> Value:
         return code.apply(operator.not_ if items[0].type == types.boolean else operation, *items)
     if operation in (operator.pow, np.power):
         return code.apply(
-            library.whole_power if all(is_whole(item.type) for item in items) else math.pow, *items
+            library.whole_power if all(is_whole(item.type) for item in items) else np.power, *items
         )
     if operation in WRAPPING and all(is_whole(item.type) for item in items):
         return Value(types.int64, getattr(code.builder, operation.__name__)(*map(code.int, items)))
@@ -246,7 +255,11 @@ def _get_part(array: Any, index: Any) -> Any:
                     code.fail_if(code.builder.icmp_signed("!=", own, length), IndexError, library.BAD_MASK)
         return code.native(operator.getitem, whole, at).llvm
 
-    signature = cpu_target.typing_context.resolve_function_type(operator.getitem, (array, index), {})
+    signature = cpu_target.typing_context.resolve_function_type(
+        operator.getitem, (for_numba(array), for_numba(index)), {}
+    )
+    if signature and isinstance(array, Stored):
+        return Plan(Stored(signature.return_type, array.item), emit)
     return signature and Plan(signature.return_type, emit)
 
 

@@ -156,11 +156,14 @@ def _atan2(y: Real, x: Real) -> Real:
     )
 
 
+def _is_finite(*numbers: Real) -> Any:
+    return reduce(numbers[0].code.builder.and_, [x.call("fabs").holds("<", math.inf) for x in numbers])
+
+
 def _hypot(*sides: Real) -> Real:
     code, square = sides[0].code, reduce(Real.__add__, [side * side for side in sides])
     with cgutils.if_unlikely(code.builder, square.holds("==", math.inf)):
-        are_finite = reduce(code.builder.and_, [side.call("fabs").holds("<", math.inf) for side in sides])
-        code.fail_if(are_finite, OverflowError, "a compiled hypot takes sides up to 1e154")
+        code.fail_if(_is_finite(*sides), OverflowError, "a compiled hypot takes sides up to 1e154")
     return square.call("sqrt")
 
 
@@ -190,6 +193,15 @@ def _from_the_c_library(function: Any, x: Real) -> Real:
     return Real(x.code, x.code.native(function, Value(types.float64, x.llvm)).llvm)
 
 
+def _if_finite(compute: Callable[..., Real], *arguments: Real) -> Real:
+    """Python raises where finite numbers would give NaN or infinity."""
+    result, code = compute(*arguments), arguments[0].code
+    fails = code.builder.and_(_is_finite(*arguments), code.builder.not_(_is_finite(result)))
+    code.fail_if(code.builder.and_(fails, result.holds(">", 0.0)), OverflowError, "math range error")
+    code.fail_if(fails, ValueError, DOMAIN)
+    return result
+
+
 # NumPy's give NaN or infinity where `math`'s raise.
 for _strict, _lenient, _compute, _arity, _fails in (
     (math.sin, np.sin, partial(_wave, 0), 1, None),
@@ -208,5 +220,17 @@ for _function in (math.asin, math.acos):
     _register(_function, partial(_from_the_c_library, _function), 1, lambda x: x.call("fabs").holds(">", 1.0))
 for _function in (math.log2, math.log10):
     _register(_function, partial(_from_the_c_library, _function), 1, lambda x: x.holds("<=", 0.0))
-_register(math.log, lambda x, base: _log(x) / _log(base), 2, lambda x, _: x.holds("<=", 0.0))
+for _function in (
+    math.log1p,
+    math.expm1,
+    math.sinh,
+    math.cosh,
+    math.acosh,
+    math.atanh,
+    math.gamma,
+    math.lgamma,
+):
+    _register(_function, partial(_if_finite, partial(_from_the_c_library, _function)))
+_register(math.pow, partial(_if_finite, lambda x, y: x.call("pow", y)), 2)
+_register(math.log, partial(_if_finite, lambda x, base: _log(x) / _log(base)), 2)
 _register(math.fmod, lambda x, y: x._emit("frem", y), 2, lambda _, y: y.holds("==", 0.0))

@@ -12,6 +12,8 @@ from luban.engine.compiler.operations.arrays import indices_in
 from luban.engine.compiler.plans import BIT, WORD, Code, Mistake, Plan, Value, constant, handles
 from luban.engine.compiler.types import (
     Bound,
+    Lazy,
+    Member,
     References,
     common_type,
     described,
@@ -20,6 +22,7 @@ from luban.engine.compiler.types import (
     is_spread,
     is_whole,
     plain,
+    types_within,
     widest,
 )
 
@@ -115,6 +118,28 @@ def _pick(code: Code, items: Value, index: Value) -> Any:
     return code.kept(Value(uniform.type.dtype, chosen))
 
 
+def _check_item(items: types.List, value: Any) -> None:
+    """Numba would cut a float down to the list's ints."""
+    if not _holds(items.dtype, value):
+        raise Mistake(
+            f"this list began with {described(items.dtype)} and cannot hold this; begin it with 0.0"
+        )
+
+
+def _holds(kind: Any, value: Any) -> bool:
+    if isinstance(kind, types.BaseTuple) and isinstance(value, types.BaseTuple):
+        return all(map(_holds, kind, value))
+    return not (is_number(value) and is_number(kind)) or widest(value, kind) == widest(kind)
+
+
+@handles(operator.iadd)
+def _join_in_place(items: Any, others: Any) -> Any:
+    if not (isinstance(items, types.List) and items.is_precise() and isinstance(others, types.IterableType)):
+        return None
+    _check_item(items, others.iterator_type.yield_type)
+    return library.extended
+
+
 @handles(operator.setitem)
 def _set(items: Any, index: Any, value: Any) -> Plan | None:
     if isinstance(items, types.BaseTuple):
@@ -123,10 +148,7 @@ def _set(items: Any, index: Any, value: Any) -> Plan | None:
         )
     if not (isinstance(items, types.List) and items.is_precise() and is_whole(indices_in(index)[0])):
         return None
-    if is_number(value) and is_number(items.dtype) and widest(value, items.dtype) != widest(items.dtype):
-        raise Mistake(
-            f"this list began with {described(items.dtype)} and cannot hold this; begin it with 0.0"
-        )
+    _check_item(items, value)
     return Plan(
         types.none, lambda code, a, i, item: code.native(operator.setitem, a, _checked(code, a, i), item).llvm
     )
@@ -168,6 +190,8 @@ for _name, _function in library.LOOKUP_METHODS.items():
 
 @handles(tuple)
 def _tuple(items: Any) -> Any:
+    if isinstance(items, types.IteratorType):
+        return library.spread_items
     return library.spread if isinstance(items, types.Array | types.List) else None
 
 
@@ -182,6 +206,32 @@ def _items_of(value: Any) -> Any:
 
 handles(operator.eq)(lambda a, b: library.same_items if is_spread(a) or is_spread(b) else None)
 handles(operator.ne)(lambda a, b: library.other_items if is_spread(a) or is_spread(b) else None)
+
+
+def _same_tuples(is_equal: bool, left: Any, right: Any) -> Plan | None:
+    """Item by item, as Numba would take an enum's member for its value."""
+
+    def emit(code: Code, a: Value, b: Value) -> Any:
+        pairs = zip(code.items(a), code.items(b), strict=False)
+        alike = reduce(
+            code.builder.and_,
+            [code.apply(operator.eq, *pair).llvm for pair in pairs],
+            BIT(len(left) == len(right)),
+        )
+        return alike if is_equal else code.builder.not_(alike)
+
+    are_tuples = isinstance(left, types.BaseTuple) and isinstance(right, types.BaseTuple)
+    has_members = any(isinstance(part, Member) for kind in (left, right) for part in types_within(kind))
+    return Plan(types.boolean, emit) if are_tuples and has_members else None
+
+
+handles(operator.eq)(partial(_same_tuples, True))
+handles(operator.ne)(partial(_same_tuples, False))
+
+
+@handles(library.settled)
+def _settled(items: Any) -> Any:
+    return library.as_list if isinstance(items, Lazy) else Plan(items, Code.kept)
 
 
 @handles(range)

@@ -24,22 +24,22 @@ from luban.model.fields import (
 from luban.model.rng import Rng
 
 if TYPE_CHECKING:
-    from luban.adapters.libraries import rllib_config as rllib_config
-    from luban.adapters.libraries import sb3_env as sb3_env
-    from luban.adapters.libraries import tianshou_env as tianshou_env
     from luban.adapters.making import aec_env as aec_env
     from luban.adapters.making import make as make
     from luban.adapters.making import make_games as make_games
     from luban.adapters.making import make_vec as make_vec
     from luban.adapters.making import parallel_env as parallel_env
+    from luban.adapters.trainers import rllib_config as rllib_config
+    from luban.adapters.trainers import sb3_env as sb3_env
+    from luban.adapters.trainers import tianshou_env as tianshou_env
     from luban.doctor import assert_healthy as assert_healthy
     from luban.doctor import check as check
     from luban.engine.snapshot import Snapshot as Snapshot
     from luban.render.canvas import Canvas as Canvas
     from luban.render.window import Keys as Keys
-    from luban.training.evaluation import evaluate as evaluate
-    from luban.training.export import export as export
+    from luban.training.policies.export import export as export
     from luban.training.runs import load as load
+    from luban.training.scoring.evaluation import evaluate as evaluate
     from luban.training.train import train as train
     from luban.workflows.bench import bench as bench
     from luban.workflows.compare import compare as compare
@@ -59,13 +59,13 @@ _LAZY = {
     "make_games": "luban.adapters.making",
     "parallel_env": "luban.adapters.making",
     "aec_env": "luban.adapters.making",
-    "sb3_env": "luban.adapters.libraries",
-    "tianshou_env": "luban.adapters.libraries",
-    "rllib_config": "luban.adapters.libraries",
+    "sb3_env": "luban.adapters.trainers",
+    "tianshou_env": "luban.adapters.trainers",
+    "rllib_config": "luban.adapters.trainers",
     "train": "luban.training.train",
-    "evaluate": "luban.training.evaluation",
+    "evaluate": "luban.training.scoring.evaluation",
     "load": "luban.training.runs",
-    "export": "luban.training.export",
+    "export": "luban.training.policies.export",
     "bench": "luban.workflows.bench",
     "compare": "luban.workflows.compare",
     "play": "luban.workflows.play",

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import luban
-from luban.adapters.copies import scattered
+from luban.adapters.per_copy import scattered
 from luban.envs.cartpole import CartPole
 
 RULES = """

@@ -14,7 +14,7 @@ from pettingzoo.test import parallel_api_test
 
 import luban
 from luban.adapters.kaiwu import KaiwuEnv, KaiwuGames
-from luban.adapters.kaiwu_process import KaiwuError
+from luban.adapters.kaiwu.process import KaiwuError
 
 WAIT, ATTACK = [1, 0, 0, 0, 0, 0], [3, 0, 0, 0, 0, 7]
 

@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import luban
-from luban.training.metrics import read_metrics
-from luban.training.networks import NUMPY
+from luban.training.policies.networks import NUMPY
 from luban.training.runs import open_target
+from luban.training.runs.metrics import read_metrics
 
 STORED = Path(__file__).parent / "0.1.0"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -30,7 +30,7 @@ def test_a_policy_acts_as_it_did(name, envs):
     policy, expected = luban.load(STORED / name, discretise=envs.leaning), EXPECTED["policies"][name]
     obs = np.array(expected["observations"])
     mask = np.ones((len(obs), 3), bool) if policy.interface.masked else None
-    memory = np.zeros((len(obs), policy.blueprint.memory), "f") if policy.blueprint.memory else None
+    memory = np.zeros((len(obs), policy.spec.memory), "f") if policy.spec.memory else None
     np.testing.assert_allclose(policy(obs, mask), expected["actions"], atol=1e-5)
     np.testing.assert_allclose(policy.outputs(NUMPY, (obs,), memory)[0], expected["outputs"], 1e-5, 1e-5)
 

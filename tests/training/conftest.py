@@ -8,7 +8,7 @@ from luban.cli import main
 from luban.training.options import checked
 from luban.training.plan import make_plan
 from luban.training.session import Session
-from luban.training.worlds import World
+from luban.training.stepping.opening import World
 
 HERE = Path(__file__).parent
 

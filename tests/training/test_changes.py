@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 import luban
 from luban.adapters.targets import load_target
 from luban.training import runs
-from luban.training.fingerprint import fingerprint
+from luban.training.runs.fingerprint import fingerprint
 from luban.training.storage import read_tensors
 
 WALK = """
@@ -190,7 +190,7 @@ def test_functions_are_called_only_for_the_user_who_trained_with_them(train, nam
     moved = shutil.copytree(by_function, tmp_path / "moved")
     assert luban.evaluate(moved, 2).episodes == luban.evaluate(with_discretiser, 2).episodes == 2
 
-    monkeypatch.setattr("luban.training.trust.user_state_dir", lambda name: tmp_path / "another user")
+    monkeypatch.setattr("luban.training.runs.trust.user_state_dir", lambda name: tmp_path / "another user")
     with pytest.raises(luban.InputError, match=r"(?s)no env class.*--target"):
         luban.evaluate(moved)
     with pytest.raises(luban.InputError, match="pass it again as `discretise`"):

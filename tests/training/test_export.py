@@ -5,8 +5,8 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import luban
+from luban.spaces.leaves import split
 from luban.training.runs import open_target
-from luban.training.spaces import split
 
 onnxruntime = pytest.importorskip("onnxruntime")
 TINY = {"hidden": (16,), "rollout": 16, "minibatch": 64, "steps": 600, "learning_rate": 0.01}

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import luban
-from luban.training.heads import Action
-from luban.training.metrics import read_metrics
-from luban.training.ppo_loss import likelihood
+from luban.training.algorithms.ppo.loss import likelihood
+from luban.training.policies.heads import HeadAction
+from luban.training.runs.metrics import read_metrics
 
 QUICK = {"hidden": (16,), "rollout": 16, "minibatch": 64, "learning_rate": 0.01}
 
@@ -71,7 +71,7 @@ def test_likelihood_counts_only_the_heads_in_use(bench_run):
     outputs = np.random.default_rng(0).normal(size=(13, 3)).astype("f")  # 3 tools, 3 x 3 slots, 1 knob
     mask = np.ones((3, 12), bool)
     mask[1, 7] = False
-    action = Action(np.array([[0, 1, 2], [1, 2, 0]]), np.float32([[0.3, 0.3, 0.3]]))
+    action = HeadAction(np.array([[0, 1, 2], [1, 2, 0]]), np.float32([[0.3, 0.3, 0.3]]))
 
     def log_probability(outputs):
         return likelihood(interface, {"log_std": np.float32([-1])}, outputs, mask, action)[0]

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import luban
-from luban.training.metrics import read_metrics
+from luban.training.runs.metrics import read_metrics
 
 QUICK = {"quiet": True, "media": False, "steps": 1}
 

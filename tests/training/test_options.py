@@ -14,7 +14,7 @@ import luban
 from luban.adapters.targets import load_target
 from luban.training.options import FIELDS, checked, read_config
 from luban.training.plan import make_plan
-from luban.training.scores import mean_interval, rate_interval
+from luban.training.scoring.scores import mean_interval, rate_interval
 
 
 def plan(target, recommended=True, **options):

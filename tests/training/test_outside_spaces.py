@@ -8,13 +8,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import luban
 from luban.adapters.targets import load_target
-from luban.training.blueprint import Blueprint
 from luban.training.footprint import row_bytes
-from luban.training.heads import Action, Decoder
-from luban.training.networks import initial_weights
 from luban.training.plan import make_plan
-from luban.training.policy import Policy
-from luban.training.worlds import World
+from luban.training.policies.heads import Decoder, HeadAction
+from luban.training.policies.networks import initial_weights
+from luban.training.policies.policy import Policy
+from luban.training.policies.spec import PolicySpec
+from luban.training.stepping.opening import World
 
 QUICK = {"quiet": True, "media": False, "eval_episodes": 40, "hidden": (8,)}
 FLOAT32_MAX = np.finfo(np.float32).max
@@ -68,7 +68,7 @@ def test_large_readings_are_learnt_played_and_exported(algo, readings, tmp_path)
 )
 def test_controls_stay_within_their_bounds_and_open_ones_stay_open(space, algo, ends):
     chosen = plan(actions=space)
-    [actions] = Decoder(chosen.blueprint.interface)(np, Action(None, np.float32([[-3, 3]])))
+    [actions] = Decoder(chosen.spec.interface)(np, HeadAction(None, np.float32([[-3, 3]])))
     assert (chosen.options.algo, actions.ravel().tolist()) == (algo, ends)
     assert all(map(space.contains, actions))
 
@@ -90,14 +90,12 @@ def flags(*values):
 def test_gymnasiums_own_forms_of_mask_are_obeyed(space, mask, tmp_path):
     """Each mask leaves one action, which Gymnasium's `sample` then gives."""
     with World(load_target(Cue, {"actions": space, "mask": mask})) as world:
-        arena = world.solo(1, 0)
-    blueprint = Blueprint(arena.interface, "ppo", (4,))
-    outputs = arena.interface.mask_width + arena.interface.num_controls
-    Policy(blueprint, initial_weights(blueprint, np.random.default_rng(0), outputs, 1), {}).save(
-        tmp_path / "p"
-    )
+        stepper = world.solo(1, 0)
+    spec = PolicySpec(stepper.interface, "ppo", (4,))
+    outputs = stepper.interface.mask_width + stepper.interface.num_controls
+    Policy(spec, initial_weights(spec, np.random.default_rng(0), outputs, 1), {}).save(tmp_path / "p")
     policy = Policy.read(tmp_path / "p")
-    for given in (mask, arena.mask[0]):
+    for given in (mask, stepper.mask[0]):
         np.testing.assert_equal(policy([0.5], given), space.sample(mask))
         assert type(policy([0.5], given)) is type(space.sample())
 
@@ -114,7 +112,7 @@ def test_a_mask_that_only_steps_give_is_not_ignored(tmp_path):
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_batches_shrink_for_the_largest_observation(algo, monkeypatch):
     chosen = plan({"algo": algo}, size=200_000)
-    options, row = chosen.options, row_bytes(chosen.blueprint.interface)
+    options, row = chosen.options, row_bytes(chosen.spec.interface)
     assert row > 800_000 and options.num_envs * options.rollout * row < 2**30 / 3
     monkeypatch.setattr("luban.training.footprint._memory_limit", lambda: 2**30)
     with pytest.raises(luban.InputError, match=r"need \d\.\d GiB"):

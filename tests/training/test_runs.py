@@ -16,8 +16,8 @@ from safetensors.numpy import load_file
 
 import luban
 from luban.training import session
-from luban.training.metrics import read_metrics
 from luban.training.runs import open_target
+from luban.training.runs.metrics import read_metrics
 from luban.training.seeds import MAX_COPIES, Use, env_seed
 
 QUICK = {"algo": "ppo", "hidden": (16,), "rollout": 16, "minibatch": 64, "learning_rate": 0.01}

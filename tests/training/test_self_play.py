@@ -6,8 +6,8 @@ import pytest
 
 import luban
 from luban.adapters.targets import load_target
-from luban.training.metrics import read_metrics
-from luban.training.ratings import fit_ratings
+from luban.training.runs.metrics import read_metrics
+from luban.training.scoring.ratings import fit_ratings
 from luban.training.storage import read_tensors
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from luban.training.accelerated import JAX
-from luban.training.ppo_loss import advantages
+from luban.training.algorithms.base import JAX
+from luban.training.algorithms.ppo.loss import advantages
 
 STATES = (np.arange(3),)
 # With a discount of a half. A reset taken for a step, or for a final observation, would change them.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.adapters.facade import REWARD, TERMINATED, TRUNCATED, ManyCopies, Rules
+from luban.adapters.base import REWARD, TERMINATED, TRUNCATED, ManyCopies, Rules
 
 
 class GameBatch(ManyCopies):

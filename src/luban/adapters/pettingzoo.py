@@ -7,12 +7,12 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
 from luban.adapters.attributes import RulesAttributes
-from luban.adapters.facade import Rules, first_of
+from luban.adapters.base import Rules, first_of
 from luban.adapters.games import GameBatch
 from luban.errors import InputError
 
 
-class Table(RulesAttributes):
+class SeatedGame(RulesAttributes):
     """What both views share: seats as agents named `player_0`, `player_1` and so on."""
 
     def __init__(self, rules: Rules, render_mode: str | None = None, **options: Any) -> None:
@@ -92,7 +92,7 @@ def _of_seat(value: Any, seat: int) -> Any:
     return {key: item[seat] for key, item in value.items()} if isinstance(value, dict) else value[seat]
 
 
-class ParallelGame(Table, ParallelEnv):
+class ParallelGame(SeatedGame, ParallelEnv):
     def __init__(self, rules: Rules, render_mode: str | None = None, **options: Any) -> None:
         super().__init__(rules, render_mode, **options)
         if self.game.in_turns:
@@ -112,7 +112,7 @@ class ParallelGame(Table, ParallelEnv):
         return outcome
 
 
-class TurnGame(Table, AECEnv):
+class TurnGame(SeatedGame, AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._observations, self.infos = self._start(seed, options)
         self.rewards, self._cumulative_rewards = (

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from luban.adapters.facade import FIRST_OBSERVED, RENDER_MODES, Facade, Rules, first_of
+from luban.adapters.base import FIRST_OBSERVED, RENDER_MODES, BatchView, Rules, first_of
 from luban.engine.glue import Op
 from luban.engine.inputs import action_columns
 from luban.engine.runner import Flag, Result, order
@@ -14,7 +14,7 @@ from luban.engine.runner import Flag, Result, order
 WHOLE_NUMBERS = frozenset({int, np.int64, np.int32})
 
 
-class SingleEnv(Facade, gym.Env):
+class SingleEnv(BatchView, gym.Env):
     """Where the class has several seats, the agent takes one and the bot named by `opponent` the rest."""
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012 (Gymnasium reads it from the class)
@@ -25,7 +25,7 @@ class SingleEnv(Facade, gym.Env):
         self._open(rules, 1, render_mode, options)
         self.observation_space = self.batch.plan.observation.space()
         self.action_space = self.batch.plan.action.space()
-        self._stepper = Stepper(self)
+        self._stepper = CopyStepper(self)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -99,7 +99,7 @@ class SingleEnv(Facade, gym.Env):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._stepper = Stepper(self)
+        self._stepper = CopyStepper(self)
 
 
 class UnlimitedEnv(SingleEnv):
@@ -109,7 +109,7 @@ class UnlimitedEnv(SingleEnv):
         super().__init__(rules, **options, max_episode_steps=-1)
 
 
-class Stepper:
+class CopyStepper:
     """Steps one copy through buffers that it keeps, and reads all single numbers with one call."""
 
     def __init__(self, env: SingleEnv) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from luban.adapters.copies import SeparateCopies
-from luban.adapters.facade import ENDED, FIRST_OBSERVED, REWARD, TERMINATED, TRUNCATED, Rules
+from luban.adapters.base import ENDED, FIRST_OBSERVED, REWARD, TERMINATED, TRUNCATED, Rules
+from luban.adapters.per_copy import SeparateCopies
 from luban.engine.batch import Rows
 from luban.errors import InputError, suggest
 

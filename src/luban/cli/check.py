@@ -15,8 +15,8 @@ from luban import doctor
 from luban.cli.common import ActionSpace, Settings
 from luban.doctor.api import BUDGET
 from luban.doctor.catalogue import reference
-from luban.doctor.supervisor import Progress
-from luban.doctor.terminal import harmless, render
+from luban.doctor.process.supervisor import Progress
+from luban.doctor.report.terminal import harmless, render
 from luban.errors import InputError
 
 Flag = Annotated[bool, Parameter(negative=())]
@@ -60,7 +60,7 @@ def check(
     strict
         Exit with 1 on warnings too, and where a rule's check did not finish.
     """
-    from luban.adapters.settings import parse_settings
+    from luban.adapters.targets.settings import parse_settings
 
     if html and (html.is_dir() or not html.parent.is_dir() or html.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"--html takes a file that ends in .html, in a folder that exists, not {html}")

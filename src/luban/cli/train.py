@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from luban.adapters.settings import parse_settings
 from luban.adapters.targets import load_target
+from luban.adapters.targets.settings import parse_settings
 from luban.cli.common import ActionSpace, Interpreted, Settings
 from luban.training.options import ALGOS, FIELDS
 
@@ -152,7 +152,7 @@ def evaluate(
     json
         Print one JSON object and nothing else.
     """
-    from luban.training.evaluation import evaluate
+    from luban.training.scoring.evaluation import evaluate
 
     with _stdout_to_stderr() if json else nullcontext():
         result = evaluate(
@@ -171,7 +171,7 @@ def evaluate(
     if json:
         print(json_module.dumps(result.to_json()))
         return
-    from luban.training.display import Display, details, results_table
+    from luban.training.runs.display import Display, details, results_table
 
     display = Display(quiet=False)
     display.console.print(results_table({f"vs {result.opponent}" if result.opponent else which: result}))
@@ -194,6 +194,6 @@ def export(
     which
         The policy to write.
     """
-    from luban.training.export import export
+    from luban.training.policies.export import export
 
     print(export(run, onnx, physical=physical, which=which))

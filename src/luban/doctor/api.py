@@ -12,9 +12,9 @@ import cloudpickle
 import psutil
 
 from luban.doctor.catalogue import find_rule
-from luban.doctor.job import Job
+from luban.doctor.process.job import Assignment
+from luban.doctor.process.supervisor import Progress, supervise
 from luban.doctor.report import Report
-from luban.doctor.supervisor import Progress, supervise
 from luban.errors import InputError
 
 BUDGET = 60.0
@@ -53,7 +53,7 @@ def check(
             f"cannot send the env to a child process ({error}); pass its class, or a function that builds it"
         ) from error
     patience = min(max(budget / 3, 2.0), 600.0)
-    job = Job(packed, sys.path, _unimportable(target), budget, patience, seed, ignored)
+    job = Assignment(packed, sys.path, _unimportable(target), budget, patience, seed, ignored)
     report = supervise(job, memory_gb * 1e9, progress)
     report.target = title or report.target
     return report

@@ -6,16 +6,16 @@ from itertools import groupby
 
 import numpy as np
 
-from luban.doctor.actions import plain
 from luban.doctor.catalogue import RULES
-from luban.doctor.charts import chart_data
-from luban.doctor.episode import Episode
-from luban.doctor.job import Death
-from luban.doctor.lab import Inapplicable, Lab, Sighting, Stop
-from luban.doctor.probes.contest import GAMES
+from luban.doctor.harness.controls import plain
+from luban.doctor.harness.episode import Episode
+from luban.doctor.harness.lab import Inapplicable, Lab, Sighting, Stop
+from luban.doctor.inspection.source import SourceLine, names_in
+from luban.doctor.probes.gaming.contest import GAMES
 from luban.doctor.probes.rendering import NO_SCREEN
+from luban.doctor.process.job import Death
 from luban.doctor.report import SEVERITIES, Finding, Report, Skip
-from luban.doctor.source import Place, names_in
+from luban.doctor.report.charts import chart_data
 
 MOST_PER_RULE = 3
 MOST_NUMBERS = 50_000  # in the actions of one finding
@@ -165,7 +165,7 @@ def _sight_death(lab: Lab, death: Death) -> None:
             "copying": "unpicklable",
         }
         rule = "memory-growth" if "memory" in death.cause else rules.get(death.call, "reset-crash")
-    place = next((Place(file, line) for file, line in death.stack if lab.source.is_own(file)), None)
+    place = next((SourceLine(file, line) for file, line in death.stack if lab.source.is_own(file)), None)
     episode = Episode(death.seed, actions=[np.array(action) for action in death.actions or []])
     call = {"constructor": "a later call of the constructor", "checking": "the env"}.get(
         death.call, death.call

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from luban.errors import InputError
-from luban.training import features
-from luban.training.blueprint import Blueprint, Interface
 from luban.training.footprint import fitted
-from luban.training.networks import multiplications
 from luban.training.options import FIELDS, Options, takes
-from luban.training.states import count_states
+from luban.training.policies import features
+from luban.training.policies.discretise import count_states
+from luban.training.policies.networks import multiplications
+from luban.training.policies.spec import Interface, PolicySpec
 
 DEFAULT_EPISODE_LIMIT = 10_000
 MAX_TABLE_CELLS = 50_000_000
@@ -28,7 +28,7 @@ class Traits:
     self_play: bool
     max_steps: int | None
     num_states: int | None  # of a discretiser, where one is supplied
-    origins: tuple[tuple[float, ...], ...]  # see `Blueprint`
+    origins: tuple[tuple[float, ...], ...]  # see `PolicySpec`
 
 
 def choose_algo(traits: Traits, given: dict[str, Any]) -> tuple[str, str]:
@@ -182,10 +182,10 @@ def _table_rows(traits: Traits, options: Options) -> int:
     return rows
 
 
-def blueprint_for(interface: Interface, options: Options, discretiser: str | None = None) -> Blueprint:
+def blueprint_for(interface: Interface, options: Options, discretiser: str | None = None) -> PolicySpec:
     if options.algo == "q":
-        return Blueprint(interface, "q", bins=options.bins, discretiser=discretiser)
-    return Blueprint(
+        return PolicySpec(interface, "q", bins=options.bins, discretiser=discretiser)
+    return PolicySpec(
         interface,
         options.algo,
         options.hidden,

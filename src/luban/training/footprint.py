@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 
 from luban.errors import InputError
-from luban.training import features
-from luban.training.blueprint import Blueprint, Interface
-from luban.training.networks import layer_shapes
+from luban.spaces.leaves import storage_for
 from luban.training.options import Options
-from luban.training.spaces import storage_for
+from luban.training.policies import features
+from luban.training.policies.networks import layer_shapes
+from luban.training.policies.spec import Interface, PolicySpec
 
 SAMPLE_BYTES = REPLAY_BYTES = 1 << 30  # fixed, so that the options are the same on every machine
 SMALLEST = {"num_envs": 8, "rollout": 8, "minibatch": 32}
@@ -22,10 +22,10 @@ NETWORKS = {"ppo": 2, "dqn": 2, "sac": 4}
 BYTES_A_WEIGHT = 40  # itself, its gradient and two moments, and their copies in a step or a checkpoint
 
 
-def fitted(blueprint: Blueprint, options: Options, given: Collection[str]) -> Options:
+def fitted(spec: PolicySpec, options: Options, given: Collection[str]) -> Options:
     """Options whose batches, unless `given`, shrink to suit a large observation."""
-    row = row_bytes(blueprint.interface)
-    while _sample_bytes(blueprint, options) > SAMPLE_BYTES:
+    row = row_bytes(spec.interface)
+    while _sample_bytes(spec, options) > SAMPLE_BYTES:
         free = [
             name for name, least in SMALLEST.items() if name not in given and getattr(options, name) > least
         ]
@@ -33,15 +33,15 @@ def fitted(blueprint: Blueprint, options: Options, given: Collection[str]) -> Op
             break
         name = max(free, key=lambda name: getattr(options, name) / SMALLEST[name])
         options = replace(options, **{name: getattr(options, name) // 2})
-    needed = _sample_bytes(blueprint, options)
+    needed = _sample_bytes(spec, options)
     if options.algo != "ppo":
         buffer = options.buffer or min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row))
         options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))
         needed += 2 * row * options.buffer
     if options.algo == "q":
-        needed += BYTES_A_WEIGHT * options.num_states * blueprint.interface.mask_width
+        needed += BYTES_A_WEIGHT * options.num_states * spec.interface.mask_width
     else:
-        shapes = layer_shapes(blueprint, blueprint.interface.mask_width + blueprint.interface.num_controls)
+        shapes = layer_shapes(spec, spec.interface.mask_width + spec.interface.num_controls)
         needed += (
             BYTES_A_WEIGHT * (NETWORKS[options.algo] - options.shared) * sum(map(math.prod, shapes.values()))
         )
@@ -64,8 +64,8 @@ def affordable_copies(interface: Interface) -> int:
     return max(SMALLEST["num_envs"], SAMPLE_BYTES // (64 * (inputs + interface.mask_width)))
 
 
-def _sample_bytes(blueprint: Blueprint, options: Options) -> float:
-    interface, batch = blueprint.interface, options.num_envs * options.rollout
+def _sample_bytes(spec: PolicySpec, options: Options) -> float:
+    interface, batch = spec.interface, options.num_envs * options.rollout
     if options.algo == "q":  # it keeps only each observation's state
         return 8.0 * options.num_envs * row_bytes(interface)
     rows = 3 * batch if options.algo == "ppo" else 4 * max(batch * options.replay_ratio, options.minibatch)

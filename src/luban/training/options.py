@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.adapters.settings import parse_value
+from luban.adapters.targets.settings import parse_value
 from luban.errors import InputError, suggest
 from luban.model.fields import Range
 from luban.training.seeds import MAX_COPIES

@@ -7,17 +7,17 @@ from typing import Any
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
-from luban.training.blueprint import Blueprint
-from luban.training.changes import check_fit, require_readable
 from luban.training.defaults import Traits, blueprint_for, choose_algo, complete
-from luban.training.features import origins_of
-from luban.training.games import known_bots
 from luban.training.options import FIELDS, Options, checked, takes
-from luban.training.policy import Policy
+from luban.training.policies.discretise import Discretiser
+from luban.training.policies.features import origins_of
+from luban.training.policies.policy import Policy
+from luban.training.policies.spec import PolicySpec
+from luban.training.runs.changes import check_fit, require_readable
 from luban.training.seeds import Use, env_seed
-from luban.training.states import Discretiser
+from luban.training.stepping.games import known_bots
+from luban.training.stepping.opening import World, declared_limit, is_game, is_self_play
 from luban.training.storage import read_tensors, reading
-from luban.training.worlds import World, declared_limit, is_game, is_self_play
 
 BUDGET = ("steps", "minutes", "early_stop")
 FOR_ANY_ALGO = ("gamma", "bots", "curriculum", "episode_limit", "eval_episodes")
@@ -27,7 +27,7 @@ FOR_ANY_ALGO = ("gamma", "bots", "curriculum", "episode_limit", "eval_episodes")
 class Plan:
     target: Target
     options: Options
-    blueprint: Blueprint
+    spec: PolicySpec
     compiled: bool
     reason: str  # for the choice of algorithm
     discretise: Discretiser | None = None
@@ -56,7 +56,7 @@ def make_plan(
         free = {name: ends for name, ends in course.items() if name not in target.settings}
         advice |= {"curriculum": free} if free else {}
     if start:
-        given = _shape_of(start.blueprint, given) | given
+        given = _shape_of(start.spec, given) | given
         discretise = discretise or start.discretise
     if discretise:
         given = {"algo": "q"} | given
@@ -102,11 +102,11 @@ def make_plan(
             raise InputError(f"the curriculum names {name!r}, which is no setting. {suggest(name, settings)}")
     if start:
         require_readable(start.interface, traits.interface, "the policy to start from", ranges_may_move=True)
-    blueprint = blueprint_for(traits.interface, options, source)
-    if blueprint.normalise:
-        blueprint = replace(blueprint, origins=start.blueprint.origins if start else traits.origins)
+    spec = blueprint_for(traits.interface, options, source)
+    if spec.normalise:
+        spec = replace(spec, origins=start.spec.origins if start else traits.origins)
     used = tuple(name for name in advice if name not in given)
-    return Plan(target, options, blueprint, traits.compiled, reason, discretise, used)
+    return Plan(target, options, spec, traits.compiled, reason, discretise, used)
 
 
 def resumed_plan(
@@ -129,19 +129,19 @@ def resumed_plan(
     opened = runs.open_target(run, settings, target, "name it as `luban train TARGET --resume RUN`")
     traits = _inspect(opened, options.get("bots"), options["seed"])[0]
     with reading(folder / runs.CHECKPOINT):
-        blueprint = Blueprint.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
-    changed_env = check_fit(blueprint.interface, traits.interface, folder, opened)
+        spec = PolicySpec.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
+    changed_env = check_fit(spec.interface, traits.interface, folder, opened)
     # The weights depend on the bounds that the observation had. All else follows the env.
-    interface = replace(traits.interface, observations=blueprint.interface.observations)
-    blueprint = replace(blueprint, interface=interface)
-    if source := blueprint.discretiser:
+    interface = replace(traits.interface, observations=spec.interface.observations)
+    spec = replace(spec, interface=interface)
+    if source := spec.discretiser:
         discretise = (
             load_target(discretise).creator if discretise else runs.find_discretiser(source, folder, opened)
         )
     return Plan(
         opened,
         Options(**options | given),
-        blueprint,
+        spec,
         traits.compiled,
         "resumed",
         discretise,
@@ -157,33 +157,33 @@ def _inspect(
     seed = env_seed(seed, Use.TRAINING)
     with World(target) as world:
         if is_game(target):
-            arena = world.match(1, seed)
-            bots = known_bots(wanted_bots, arena.env)
+            stepper = world.match(1, seed)
+            bots = known_bots(wanted_bots, stepper.env)
         elif wanted_bots:
             raise InputError("the option bots is for games with several seats")
         if not is_self_play(target):
-            arena = world.solo(1, seed)  # type: ignore[assignment]
-        inner = getattr(arena.env, "unwrapped", arena.env)
+            stepper = world.solo(1, seed)  # type: ignore[assignment]
+        inner = getattr(stepper.env, "unwrapped", stepper.env)
         settings = dict(getattr(inner, "settings", {}))
         traits = Traits(
-            arena.interface,
-            arena.trusted,
+            stepper.interface,
+            stepper.trusted,
             is_self_play(target),
-            declared_limit(target, arena.env),
+            declared_limit(target, stepper.env),
             None,
-            origins_of(arena.interface.observations, arena.obs),
+            origins_of(stepper.interface.observations, stepper.obs),
         )
     return traits, settings, bots
 
 
-def _shape_of(blueprint: Blueprint, given: Mapping[str, Any]) -> dict[str, Any]:
+def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that a policy's weights depend on."""
-    shape: dict[str, Any] = {"algo": blueprint.algo, "bins": blueprint.bins}
-    if blueprint.algo != "q":
-        shape = {name: getattr(blueprint, name) for name in ("algo", "hidden", "activation", "convolve")}
-        shape["normalise_observations"] = blueprint.normalise
-    if blueprint.algo == "ppo":
-        shape |= {"recurrent": blueprint.memory > 0, "shared": blueprint.shared}
+    shape: dict[str, Any] = {"algo": spec.algo, "bins": spec.bins}
+    if spec.algo != "q":
+        shape = {name: getattr(spec, name) for name in ("algo", "hidden", "activation", "convolve")}
+        shape["normalise_observations"] = spec.normalise
+    if spec.algo == "ppo":
+        shape |= {"recurrent": spec.memory > 0, "shared": spec.shared}
     for name, value in shape.items():
         if given.get(name, value) != value:
             raise InputError(

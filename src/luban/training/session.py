@@ -11,18 +11,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from luban.training import runs
-from luban.training.arena import Arena, NotFiniteError
 from luban.training.budget import Budget
-from luban.training.changes import warn
-from luban.training.judge import Findings, Judge
-from luban.training.metrics import Averages, MetricsLog
-from luban.training.networks import Weights
 from luban.training.plan import Plan
-from luban.training.policy import Policy
-from luban.training.scores import selected
+from luban.training.policies.networks import Weights
+from luban.training.policies.policy import Policy
+from luban.training.runs.changes import warn
+from luban.training.runs.metrics import Averages, MetricsLog
+from luban.training.scoring.judge import Findings, Judge
+from luban.training.scoring.scores import selected
 from luban.training.seeds import Use, env_seed, generator
+from luban.training.stepping.opening import World
+from luban.training.stepping.stepper import NotFiniteError, Stepper
 from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
-from luban.training.worlds import World
 
 SECONDS_BETWEEN_CHECKPOINTS = 5
 ROW_GROWTH = 0.015  # each row of metrics covers this share of the steps before it
@@ -66,21 +66,23 @@ class Session:
         self.rng = generator(self.options.seed, Use.TRAINING, self.budget.steps)
         self.league = None
         if plan.self_play:
-            from luban.training.league import League
+            from luban.training.stepping.league import League
 
             self.league = League(world, self.options, seed, self.rng)
-        self.arena: Arena = self.league.arena if self.league else world.solo(self.options.num_envs, seed)
-        self.env = getattr(self.arena.env, "unwrapped", self.arena.env)
+        self.stepper: Stepper = (
+            self.league.stepper if self.league else world.solo(self.options.num_envs, seed)
+        )
+        self.env = getattr(self.stepper.env, "unwrapped", self.stepper.env)
         self.judge = Judge(world, plan, findings)
         self.learner = self._make_learner()
         if resume:
             with reading(resume / runs.CHECKPOINT):
                 self.learner.restore(under("learner", saved))
                 if self.league:
-                    self.league.restore(under("league", saved), plan.blueprint)
+                    self.league.restore(under("league", saved), plan.spec)
         if self.options.curriculum:
             self._follow_curriculum()
-            self.arena.restart(seed)
+            self.stepper.restart(seed)
         self.usual_length = 0
         self.latest: dict[str, float] = {}
         self.ending = "the budget was spent"
@@ -130,7 +132,7 @@ class Session:
             self.judge.check(self.learner.policy(), budget.steps)
         length = self.usual_length = round(findings.baselines["random"]["length_mean"])
         if self.plan.compiled:
-            self.arena.stagger(length, self.rng)
+            self.stepper.stagger(length, self.rng)
         findings.next_check = findings.next_check or min(4 * length * self.judge.episodes, options.steps / 10)
         averages, logged = Averages(), (budget.steps, budget.seconds)
         next_row, next_save = 0.0, budget.seconds + SECONDS_BETWEEN_CHECKPOINTS
@@ -168,9 +170,7 @@ class Session:
         if self.league:
             tensors |= prefixed("league", self.league.tensors())
         notes = {"budget": asdict(self.budget), "findings": asdict(self.judge.findings)}
-        write_tensors(
-            self.folder / runs.CHECKPOINT, tensors, notes | {"policy": self.plan.blueprint.to_json()}
-        )
+        write_tensors(self.folder / runs.CHECKPOINT, tensors, notes | {"policy": self.plan.spec.to_json()})
         policy = self.learner.policy()
         policy.save(self.folder / runs.LATEST)
         if not self.judge.findings.checks:
@@ -186,12 +186,14 @@ class Session:
             if not math.isfinite(value):
                 raise NotFiniteError(self._diagnosis(f"the {name.replace('_', ' ')}"))
         budget.steps += steps
-        episodes = self.arena.drain()
+        episodes = self.stepper.drain()
         if self.league:
             report |= self.league.advance(episodes, self.learner.policy, budget.steps, progress)
-            if episodes and self.league.arena.opposed:  # against itself it wins half, whatever it has learnt
-                episodes = selected(episodes, episodes["game"] < self.league.arena.opposed)
-        if self.arena.clock >= self.usual_length:  # until then, only the short episodes have ended
+            if (
+                episodes and self.league.stepper.opposed
+            ):  # against itself it wins half, whatever it has learnt
+                episodes = selected(episodes, episodes["game"] < self.league.stepper.opposed)
+        if self.stepper.clock >= self.usual_length:  # until then, only the short episodes have ended
             averages.add_episodes(episodes)
         averages.add(report)
 
@@ -222,33 +224,33 @@ class Session:
 
     def _diagnosis(self, what: str) -> str:
         options = self.options
-        largest = max(float(np.abs(part).max()) for part in self.arena.obs)
+        largest = max(float(np.abs(part).max()) for part in self.stepper.obs)
         returns = np.r_[
-            self.arena.returns, self.arena.drain().get("return", []), self.latest.get("return", 0)
+            self.stepper.returns, self.stepper.drain().get("return", []), self.latest.get("return", 0)
         ]
         reward = np.abs(returns).max()
         if reward > (1e15 if options.normalise else 1e4):
             cause = f"rewards that add up to {reward:.3g}. Scale them to about 1"
-        elif largest > (1e15 if self.plan.blueprint.normalise else 1e4):
+        elif largest > (1e15 if self.plan.spec.normalise else 1e4):
             cause = f"observations as large as {largest:.3g}. Scale them to about 1, or normalise them"
         else:
             cause = f"a learning rate that is too high. Try a tenth of {options.learning_rate:g}"
         return f"{what} stopped being finite after {self.budget.steps:,} steps. The likely cause: {cause}"
 
     def _make_learner(self) -> Learner:
-        arguments = self.plan.blueprint, self.options, self.rng, self.arena
+        arguments = self.plan.spec, self.options, self.rng, self.stepper
         if self.options.algo == "q":
-            from luban.training.tabular import QLearning
+            from luban.training.algorithms.tabular import QLearning
 
             return QLearning(*arguments, self.plan.discretise)
         if self.options.algo == "dqn":
-            from luban.training.dqn import DQN
+            from luban.training.algorithms.dqn import DQN
 
             return DQN(*arguments)
         if self.options.algo == "sac":
-            from luban.training.sac import SAC
+            from luban.training.algorithms.sac import SAC
 
             return SAC(*arguments)
-        from luban.training.ppo import PPO
+        from luban.training.algorithms.ppo.learner import PPO
 
         return PPO(*arguments)

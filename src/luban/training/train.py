@@ -14,21 +14,21 @@ from threadpoolctl import threadpool_limits
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError
 from luban.training import runs
-from luban.training.arena import NotFiniteError
-from luban.training.display import Display
-from luban.training.media import CurvePainter, record_gif
 from luban.training.options import checked, read_config
 from luban.training.plan import make_plan, resumed_plan
-from luban.training.policy import Policy
-from luban.training.scores import Evaluation
+from luban.training.policies.policy import Policy
+from luban.training.runs.display import Display
+from luban.training.runs.media import CurvePainter, record_gif
+from luban.training.scoring.scores import Evaluation
 from luban.training.seeds import seeded_globals
 from luban.training.session import Callback, Session
+from luban.training.stepping.opening import World
+from luban.training.stepping.stepper import NotFiniteError
 from luban.training.storage import write_json, writing
-from luban.training.worlds import World
 
 
 @dataclass(frozen=True)
-class Result:
+class TrainingResult:
     """A finished run. It stands for its folder wherever a run is asked for."""
 
     folder: Path
@@ -86,7 +86,7 @@ def train(
     callback: Callback | None = None,
     quiet: bool = False,
     **options: Any,
-) -> Result:
+) -> TrainingResult:
     """Train an agent on `target`, and leave a run in `out` (by default a new folder under `runs/`).
 
     `options` are those of `luban.training.options.Options`. They come before a TOML `config`, which comes
@@ -117,7 +117,7 @@ def train(
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
         if plan.options.algo != "q":
-            from luban.training.accelerated import cached_programs
+            from luban.training.algorithms.base import cached_programs
 
             stack.enter_context(cached_programs())
         world = stack.enter_context(World(plan.target, plan.options.episode_limit))
@@ -134,7 +134,7 @@ def train(
             runs.start_in(folder)
         session.begin(folder, trained=start is not None)
         origin = runs.read_record(folder).get("init") if resume else init and str(Path(init).resolve())
-        runs.write_record(folder, plan.target, plan.blueprint.discretiser, options=plan.record(), init=origin)
+        runs.write_record(folder, plan.target, plan.spec.discretiser, options=plan.record(), init=origin)
         runs.keep_in_hand(folder, plan.target, *([load_target(plan.discretise)] if plan.discretise else []))
         display = Display(quiet)
         display.announce(plan, folder, session.learner.device)
@@ -181,14 +181,14 @@ def _extend(session: Session, given: Mapping[str, Any]) -> None:
         session.ending = "it had already finished; give a larger --steps or --minutes to go on"
 
 
-def _conclude(session: Session) -> Result:
+def _conclude(session: Session) -> TrainingResult:
     plan, judge, folder = session.plan, session.judge, session.folder
     policy = runs.load(folder / runs.BEST, discretise=plan.discretise)
     ratings = {}
     if plan.self_play:
         fitted = judge.ratings()
         ratings = fitted["bots"] | {"policy": fitted["policies"][str(judge.findings.best_steps)]}
-    result = Result(
+    result = TrainingResult(
         folder,
         plan.record(),
         session.budget.steps,

@@ -19,7 +19,7 @@ NOT_SETTINGS = {"rules", "compiled", "strict_masks", *OPTION_NAMES}
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedEnv:
     """One env or, where `problem` says why it could not be read, one env or package."""
 
     id: str
@@ -35,7 +35,7 @@ class Listed:
         return self.id if self.module in ("luban", self.id) else f"{self.module}:{self.id}"
 
 
-def list_envs() -> list[Listed]:
+def list_envs() -> list[ListedEnv]:
     """Luban's own envs, and then each installed package's. No env is compiled or built."""
     modules: dict[str, str] = {}
     broken = []
@@ -45,7 +45,7 @@ def list_envs() -> list[Listed]:
             try:
                 entry.load()
             except (Exception, SystemExit) as error:
-                broken.append(Listed(entry.name, entry.name, problem=_said(error)))
+                broken.append(ListedEnv(entry.name, entry.name, problem=_said(error)))
                 modules |= dict.fromkeys(gym.registry.keys() - before, "")  # registered before it failed
                 continue
             own = (id for id, spec in gym.registry.items() if id not in before or _belongs(spec, entry))
@@ -63,19 +63,19 @@ def _belongs(spec: EnvSpec, entry: EntryPoint) -> bool:
     return package in (spec.namespace, module.partition(":")[0].partition(".")[0])
 
 
-def _describe(id: str, module: str) -> Listed:
+def _describe(id: str, module: str) -> ListedEnv:
     try:
         target = load_target(id)
         summary = inspect.cleandoc(target.creator.__doc__ or "").partition("\n")[0]
         if not target.luban_class:
             declared = (getattr(target.creator, f"{kind}_space", None) for kind in ("observation", "action"))
             observation, action = (space if isinstance(space, spaces.Space) else None for space in declared)
-            return Listed(id, module, 1, observation, action, summary)
+            return ListedEnv(id, module, 1, observation, action, summary)
         given = {name: value for name, value in gym.spec(id).kwargs.items() if name not in NOT_SETTINGS}
         plan = Blueprint(target.luban_class, given, Mode())
-        return Listed(id, module, plan.seats, plan.observation.space(), plan.action.space(), summary)
+        return ListedEnv(id, module, plan.seats, plan.observation.space(), plan.action.space(), summary)
     except (Exception, SystemExit) as error:
-        return Listed(id, module, problem=_said(error))
+        return ListedEnv(id, module, problem=_said(error))
 
 
 def _said(error: BaseException) -> str:

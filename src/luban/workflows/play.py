@@ -15,8 +15,8 @@ from luban.errors import InputError, suggest
 from luban.render.gif import write_gif
 from luban.render.window import Keys, Window
 from luban.training import runs
-from luban.training.blueprint import Interface
-from luban.training.changes import check_fit
+from luban.training.policies.spec import Interface
+from luban.training.runs.changes import check_fit
 from luban.workflows.stages import Moment, Stage, stage_for
 
 HUMAN = "human"
@@ -25,7 +25,7 @@ MOST_UNWATCHED_STEPS = 100_000  # for an env that never ends
 
 
 @dataclass
-class Episode:
+class PlayedEpisode:
     """`total` leaves out potential shaping."""
 
     steps: int = 0
@@ -45,7 +45,7 @@ def play(
     explain: bool = False,
     window: bool | None = None,
     say: Callable[[str], Any] = print,
-) -> list[Episode]:
+) -> list[PlayedEpisode]:
     """Play in a window until it is closed or, with `gif` or `explain`, play one episode without a window.
 
     `player` and `opponent` are each "human", "random", a bot's name or a run. By default a run plays with its
@@ -83,7 +83,7 @@ class Show:
     def __init__(self, stage: Stage, explain: Callable[[str], Any] | None) -> None:
         self.stage, self.explain = stage, explain
         self.window: Window | None = None
-        self.episodes: list[Episode] = []
+        self.episodes: list[PlayedEpisode] = []
         self._players: list[Callable[[Moment], Any]] = []
         self._policies: list[Any] = []
 
@@ -133,10 +133,10 @@ class Show:
             self.stage.reset(seed + len(self.episodes))
             for policy in self._policies:
                 policy.reset()
-            self.episodes.append(Episode())
+            self.episodes.append(PlayedEpisode())
             yield from self._episode(self.episodes[-1])
 
-    def _episode(self, episode: Episode) -> Iterator[None]:
+    def _episode(self, episode: PlayedEpisode) -> Iterator[None]:
         stage, has_ended = self.stage, False
         yield
         while self._is_watched() and not has_ended and (self.window or episode.steps < MOST_UNWATCHED_STEPS):

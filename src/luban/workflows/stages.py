@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from luban.adapters.facade import first_of
+from luban.adapters.base import first_of
 from luban.adapters.games import GameBatch
 from luban.adapters.making import rules_and_options
 from luban.adapters.targets import Target

@@ -9,11 +9,11 @@ from typing import Any
 
 from gymnasium.utils import EzPickle
 
-from luban.doctor import state
-from luban.doctor.copies import Freezer, SnapshotFreezer
-from luban.doctor.episode import Episode, varied
-from luban.doctor.lab import Lab
-from luban.doctor.subject import Subject
+from luban.doctor.harness.episode import Episode, varied
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.freezer import Freezer, SnapshotFreezer
 
 
 def altered_settings(lab: Lab) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _report_failure(
             return False
         return True
 
-    roots = state.roots(subject.env)
+    roots = attributes.roots(subject.env)
     if not any(
         fails({k: v for k, v in getattr(root, "__dict__", {}).items() if k != "env"})
         for root in roots.values()
@@ -82,7 +82,7 @@ def _report_failure(
         return False
     failing = {
         path: value
-        for path, value in state.walk(roots)
+        for path, value in attributes.walk(roots)
         if len(path) > 1 and path[1] != "env" and fails(value)
     }
     first = next(iter(failing), None)
@@ -90,7 +90,7 @@ def _report_failure(
     # Stop at the first object of a library: its insides mean nothing to the author.
     path = next((p for p in chain if not _is_own(lab, failing[p])), first)
     text = f"{how} fails with {type(error).__name__}: {error!s:.120}"
-    name = state.name_of(path) if path else "env"
+    name = attributes.name_of(path) if path else "env"
     if path:
         text = f"{name} holds a {type(failing[path]).__name__}, so {text}"
     place = lab.source.definition(name) if path else lab.source.raised_at(error)
@@ -106,13 +106,13 @@ def _is_own(lab: Lab, value: Any) -> bool:
 
 def _compare_futures(lab: Lab, subject: Subject, twin: Any, trial: Episode, half: int, how: str) -> None:
     lost = sorted(
-        set(getattr(subject.inner, "__dict__", {})) - set(getattr(state.layers(twin)[0], "__dict__", {}))
+        set(getattr(subject.inner, "__dict__", {})) - set(getattr(attributes.layers(twin)[0], "__dict__", {}))
     )
     before = subject.attributes()
     other = Subject(lab, env=twin)
     other.tampered, other.episode, other.mask = True, subject.episode.copy(), subject.mask
     lost = [f"self.{name}" for name in lost] or [
-        state.name_of(p) for p in state.differing(before, other.attributes())
+        attributes.name_of(p) for p in attributes.differing(before, other.attributes())
     ]
     runs = []
     for player in (subject, other):
@@ -148,7 +148,8 @@ def _keeps_settings(lab: Lab, trial: Episode) -> None:
             with Subject(lab, env=copy.deepcopy(subject.env)) as other:
                 subject.tampered = other.tampered = True
                 changed = [
-                    state.name_of(path) for path in state.differing(subject.attributes(), other.attributes())
+                    attributes.name_of(path)
+                    for path in attributes.differing(subject.attributes(), other.attributes())
                 ]
                 original = subject.replay(trial)
                 lab.commons.restore()
@@ -171,9 +172,9 @@ def _keeps_settings(lab: Lab, trial: Episode) -> None:
 
 def _large_attributes(env: Any) -> dict[str, tuple[Any, bytes]]:
     found = {}
-    for name, value in getattr(state.layers(env)[0], "__dict__", {}).items():
+    for name, value in getattr(attributes.layers(env)[0], "__dict__", {}).items():
         with suppress(Exception):
-            if not isinstance(value, state.GENERATORS) and len(data := pickle.dumps(value)) > 3000:
+            if not isinstance(value, attributes.GENERATORS) and len(data := pickle.dumps(value)) > 3000:
                 found[name] = value, data
     return found
 

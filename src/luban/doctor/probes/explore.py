@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from luban.doctor import policies, state
-from luban.doctor.episode import Episode
-from luban.doctor.lab import Lab
-from luban.doctor.observations import Features
-from luban.doctor.source import TERMINATED, TRUNCATED, names_in
-from luban.doctor.subject import Policy, Subject
+from luban.doctor.harness import policies
+from luban.doctor.harness.episode import Episode
+from luban.doctor.harness.features import Features
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Policy, Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.source import TERMINATED, TRUNCATED, names_in
 
 STEPS = 11_000
 EPISODE_STEPS = 1_000
@@ -81,7 +82,9 @@ def explore(lab: Lab) -> None:
 def _see_out(lab: Lab, subject: Subject, policy: Policy) -> bool:
     """Play a long episode to its end; False if it has none."""
     episode, known = subject.episode, set(lab.sightings)
-    declared = max(getattr(layer, "_max_episode_steps", None) or 0 for layer in state.layers(subject.env))
+    declared = max(
+        getattr(layer, "_max_episode_steps", None) or 0 for layer in attributes.layers(subject.env)
+    )
     declared = declared or (lab.is_luban and getattr(subject.inner, "max_steps", None)) or 0
     if declared > ENDLESS:
         return True
@@ -101,7 +104,7 @@ def _report_endless(lab: Lab, episode: Episode, early: dict, late: dict) -> None
     if ended := sum(other.ended for other in lab.episodes):
         text += f", though {ended} others ended"
     statements = lab.source.flow(TRUNCATED) + lab.source.flow(TERMINATED)
-    values = {state.name_of(path): (early.get(path), value) for path, value in late.items()}
+    values = {attributes.name_of(path): (early.get(path), value) for path, value in late.items()}
     facts = []
     for name in names_in(statements):
         before, now = values.get(name, (None, None))

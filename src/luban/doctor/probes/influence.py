@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from luban.doctor import policies, stats
-from luban.doctor.episode import Episode, varied
-from luban.doctor.lab import Lab
-from luban.doctor.subject import Bookmark, Subject
+from luban.doctor.harness import policies, stats
+from luban.doctor.harness.episode import Episode, varied
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Bookmark, Subject
 
 MOST_CHOICES, MOST_CONTROLS = 32, 64
 PATIENCE = 3500  # steps without a difference before a control counts as dead

@@ -9,12 +9,12 @@ import gymnasium as gym
 
 from luban.adapters.legacy import accepts, has_info, has_modern_spaces, is_foreign
 from luban.adapters.targets import load_target
-from luban.doctor import state
-from luban.doctor.actions import Controls
-from luban.doctor.commons import Commons
-from luban.doctor.lab import Lab
-from luban.doctor.observations import Features
-from luban.doctor.source import Source
+from luban.doctor.harness.controls import Controls
+from luban.doctor.harness.features import Features
+from luban.doctor.harness.lab import Lab
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.shared_state import Commons
+from luban.doctor.inspection.source import Source
 from luban.errors import InputError, LubanError, suggest
 
 
@@ -24,7 +24,7 @@ def intake(lab: Lab) -> None:
     lab.target = target = load_target(*pickle.loads(lab.job.target))
     lab.is_luban = target.luban_class is not None
     raw = _first_instance(lab)
-    layers = state.layers(raw)
+    layers = attributes.layers(raw)
     luban_class = target.luban_class or getattr(layers[0], "luban_class", None)
     lab.is_vector = isinstance(raw, gym.vector.VectorEnv)
     lab.is_luban = luban_class is not None and not lab.is_vector
@@ -32,7 +32,7 @@ def intake(lab: Lab) -> None:
     lab.source = Source([luban_class] if luban_class else [type(layer) for layer in layers])
     if not luban_class:
         lab.commons = Commons(lab.source.modules)
-        lab.ambient.module_generators = state.generators(lab.commons.roots())
+        lab.ambient.module_generators = attributes.generators(lab.commons.roots())
     if not lab.is_vector and not lab.is_luban:
         _judge_age(lab, raw)
     lab.enter("reset")
@@ -76,7 +76,7 @@ def _cause(lab: Lab, error: BaseException) -> str:
 
 
 def _judge_age(lab: Lab, raw: Any) -> None:
-    inner = state.layers(raw)[0]
+    inner = attributes.layers(raw)[0]
     name = type(inner).__name__
     if not accepts(inner.reset, "seed"):
         lab.sight("legacy-api", "reset", "reset takes no seed", place=lab.source.method("reset"))

@@ -4,13 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from luban.doctor import policies, state
-from luban.doctor.episode import Episode, varied
-from luban.doctor.lab import Lab
+from luban.doctor.harness import policies
+from luban.doctor.harness.episode import Episode, varied
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.source import OBSERVATION
 from luban.doctor.probes.copying import altered_settings
 from luban.doctor.probes.explore import explore
-from luban.doctor.source import OBSERVATION
-from luban.doctor.subject import Subject
 
 
 def leaks(lab: Lab) -> None:
@@ -62,7 +63,7 @@ def _leaks_into(lab: Lab, history: list[Episode], trial: Episode) -> bool:
     if (step := expected.parts_from(actual)) is None:
         return False
     contrast = actual.contrast(expected, step, lab.features.names)
-    suspects = [path for path in state.differing(clean, dirty) if path in dirty]
+    suspects = [path for path in attributes.differing(clean, dirty) if path in dirty]
     guilty = [path for path in suspects[:20] if _alters(lab, expected.start(max(step, 3)), path, dirty[path])]
     heals = step == 0 < len(actual) and np.allclose(actual.observations[1], expected.observations[1])
     if heals and not suspects and not shared and not lab.is_luban:
@@ -72,8 +73,8 @@ def _leaks_into(lab: Lab, history: list[Episode], trial: Episode) -> bool:
         )
         return True
     # What reset assigns may merely be computed from what it forgets.
-    paths = sorted(guilty or suspects, key=lambda path: lab.source.assigns("reset", state.name_of(path)))
-    names = [state.name_of(path) for path in paths[:3]] + shared[:2]
+    paths = sorted(guilty or suspects, key=lambda path: lab.source.assigns("reset", attributes.name_of(path)))
+    names = [attributes.name_of(path) for path in paths[:3]] + shared[:2]
     text = (
         "one seed and the same actions play differently after an "
         f"earlier episode: {contrast} on a new instance"
@@ -92,13 +93,13 @@ def _brief(value: object) -> str:
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 
-def _alters(lab: Lab, trial: Episode, path: state.Path, value: object) -> bool:
+def _alters(lab: Lab, trial: Episode, path: attributes.Path, value: object) -> bool:
     with Subject(lab) as subject:
         expected = subject.replay(trial)
     with Subject(lab) as subject:
         subject.tampered = True
         subject.reset(trial.seed)
-        assigned = state.assign(subject.roots(), path, value)
+        assigned = attributes.assign(subject.roots(), path, value)
         return assigned and subject.follow(trial.actions).parts_from(expected) is not None
 
 

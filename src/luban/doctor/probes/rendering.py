@@ -12,12 +12,12 @@ from unittest import mock
 import gymnasium as gym
 import numpy as np
 
-from luban.doctor import state
-from luban.doctor.ambient import states_of
-from luban.doctor.audit import describe
-from luban.doctor.episode import Episode, varied
-from luban.doctor.lab import Inapplicable, Lab
-from luban.doctor.subject import Subject
+from luban.doctor.harness.audit import describe
+from luban.doctor.harness.episode import Episode, varied
+from luban.doctor.harness.lab import Inapplicable, Lab
+from luban.doctor.harness.subject import Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.global_rng import states_of
 
 PIXELS = 10_000_000  # per mode; large frames are drawn less often
 NO_SCREEN = re.compile(
@@ -228,8 +228,8 @@ class Screening:
         before = subject.attributes() | self.random_states(subject)
         self.frame(subject)
         changed = [
-            state.name_of(p)
-            for p in state.differing(before, subject.attributes() | self.random_states(subject))
+            attributes.name_of(p)
+            for p in attributes.differing(before, subject.attributes() | self.random_states(subject))
         ]
         text = (
             "rendering changes the episode: "
@@ -238,5 +238,5 @@ class Screening:
         text += f". render alters {', '.join(changed[:4])}" if changed else ""
         self.fault(text, shown.start(step), place=self.lab.source.method("render"))
 
-    def random_states(self, subject: Subject) -> dict[state.Path, Any]:
+    def random_states(self, subject: Subject) -> dict[attributes.Path, Any]:
         return {(name,): repr(now) for name, now in states_of(self.lab.generators_of(subject.env)).items()}

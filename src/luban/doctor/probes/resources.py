@@ -16,10 +16,11 @@ from typing import Any
 
 import psutil
 
-from luban.doctor import policies, state
-from luban.doctor.lab import Lab
-from luban.doctor.source import Place
-from luban.doctor.subject import Subject
+from luban.doctor.harness import policies
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.source import SourceLine
 
 GRACE = 0.6  # seconds for a thread or process that was told to stop
 OPENS = {
@@ -90,7 +91,7 @@ def _lifetime(lab: Lab, render: bool) -> None:
                 lab.enter("render")
                 subject.env.render()
         lab.holds_resources |= bool(_held().keys() - before.keys())
-        attributes = list(state.walk(state.roots(subject.env) | lab.commons.roots()))
+        owned = list(attributes.walk(attributes.roots(subject.env) | lab.commons.roots()))
     finally:
         error = lab.close(subject.env)
     if error:
@@ -99,13 +100,13 @@ def _lifetime(lab: Lab, render: bool) -> None:
     waited = time.monotonic() + GRACE
     while (left := {k: v for k, v in _held().items() if k not in before}) and time.monotonic() < waited:
         time.sleep(0.02)
-    _report_leftovers(lab, left, attributes)
+    _report_leftovers(lab, left, owned)
     if not error and (error := lab.close(subject.env)):
         text = f"a second close raises {type(error).__name__}: {error!s:.200}"
         lab.note("resource-leak", "close", text, place=lab.source.raised_at(error))
     if atexit._ncallbacks() > exit_hooks and lab.source.find(r"atexit\.register"):
         survivor = weakref.ref(subject.inner)
-        del subject, attributes
+        del subject, owned
         gc.collect()
         if survivor() is not None:
             text = "atexit.register keeps the env and all it holds in memory after close"
@@ -113,14 +114,14 @@ def _lifetime(lab: Lab, render: bool) -> None:
 
 
 def _report_leftovers(
-    lab: Lab, left: dict[tuple[str, Any], str], attributes: list[tuple[state.Path, Any]]
+    lab: Lab, left: dict[tuple[str, Any], str], owned: list[tuple[attributes.Path, Any]]
 ) -> None:
     for kind, pattern in OPENS.items():
         items = [identity for each, identity in left if each == kind]
         if not items:
             continue
         holders = [
-            state.name_of(path) for path, value in attributes if any(_holds(value, kind, i) for i in items)
+            attributes.name_of(path) for path, value in owned if any(_holds(value, kind, i) for i in items)
         ]
         opened = lab.source.find(pattern)
         text = f"after close, {left[kind, items[0]]} is still there"
@@ -181,7 +182,7 @@ def memory(lab: Lab) -> None:
 
 def _weights(lab: Lab, subject: Subject) -> dict[str, int]:
     gc.collect()
-    named = {} if lab.is_luban else state.sizes(state.roots(subject.env) | lab.commons.roots())
+    named = {} if lab.is_luban else attributes.sizes(attributes.roots(subject.env) | lab.commons.roots())
     return named | {"(objects)": 32 * sys.getallocatedblocks(), "(pages)": psutil.Process().memory_info().rss}
 
 
@@ -192,7 +193,7 @@ def _growing(grown: dict[str, int], steps: int) -> list[str]:
     return sorted(names, key=lambda name: (name in floors, -grown[name]))
 
 
-def _allocating_line(lab: Lab, run: Any) -> Place | None:
+def _allocating_line(lab: Lab, run: Any) -> SourceLine | None:
     tracemalloc.start(4)
     try:
         run()
@@ -200,4 +201,4 @@ def _allocating_line(lab: Lab, run: Any) -> Place | None:
     finally:
         tracemalloc.stop()
     frames = (frame for entry in statistics[:5] for frame in reversed(entry.traceback))
-    return next((Place(f.filename, f.lineno) for f in frames if lab.source.is_own(f.filename)), None)
+    return next((SourceLine(f.filename, f.lineno) for f in frames if lab.source.is_own(f.filename)), None)

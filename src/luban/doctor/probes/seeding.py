@@ -5,12 +5,13 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from luban.doctor import policies, state
-from luban.doctor.ambient import state_of, states_of
-from luban.doctor.episode import Episode
-from luban.doctor.lab import Lab
-from luban.doctor.source import Place
-from luban.doctor.subject import Subject
+from luban.doctor.harness import policies
+from luban.doctor.harness.episode import Episode
+from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.subject import Subject
+from luban.doctor.inspection import attributes
+from luban.doctor.inspection.global_rng import state_of, states_of
+from luban.doctor.inspection.source import SourceLine
 
 SHORT = 40  # steps, where only the start of an episode matters
 SEEDS = 8
@@ -40,9 +41,9 @@ def _fresh(lab: Lab, trial: Episode, salt: int = 0, pin: bool = False) -> Episod
         return subject.replay(trial)
 
 
-def _line_that_changes(lab: Lab, read: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
+def _line_that_changes(lab: Lab, read: Callable[[], Any], run: Callable[[], Any]) -> SourceLine | None:
     """The first line of the env after which `read` gives something new, the doctor's own resets aside."""
-    found: list[Place] = []
+    found: list[SourceLine] = []
     last = [read()]
     fix = lab.ambient.fix
 
@@ -50,7 +51,7 @@ def _line_that_changes(lab: Lab, read: Callable[[], Any], run: Callable[[], Any]
         fix(*arguments)
         last[0] = read()
 
-    def visit(place: Place, _: FrameType) -> None:
+    def visit(place: SourceLine, _: FrameType) -> None:
         if not found and read() != last[0]:
             found.append(place)
 
@@ -125,7 +126,7 @@ def _active_generators(lab: Lab, subject: Subject, trial: Episode) -> tuple[dict
     return started, drawn | {name for name in later if later[name] != started.get(name)}
 
 
-def _blame(lab: Lab, names: list[str], fallback: str = MAKES_GENERATOR) -> tuple[str, Place | None]:
+def _blame(lab: Lab, names: list[str], fallback: str = MAKES_GENERATOR) -> tuple[str, SourceLine | None]:
     own = [name for name in names if name != "self.np_random"]
     if own and not own[0].endswith("_space.np_random"):
         return own[0], lab.source.definition(own[0], "reset")
@@ -232,10 +233,10 @@ def _varies_later(lab: Lab) -> bool:
 
 def _report_sameness(lab: Lab, trial: Episode) -> None:
     """Sameness is a fault where the env draws numbers, and a choice where it draws none."""
-    places: list[Place] = []
+    places: list[SourceLine] = []
 
-    def visit(place: Place, frame: FrameType) -> None:
-        held = any(isinstance(value, state.GENERATORS) for value in frame.f_locals.values())
+    def visit(place: SourceLine, frame: FrameType) -> None:
+        held = any(isinstance(value, attributes.GENERATORS) for value in frame.f_locals.values())
         if held or re.search(MAKES_GENERATOR, place.code):
             places.append(place)
 

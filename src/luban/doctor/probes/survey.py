@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from luban.doctor import stats
-from luban.doctor.episode import Episode
-from luban.doctor.lab import Lab
-from luban.doctor.source import OBSERVATION, REWARD, TERMINATED
+from luban.doctor.harness import stats
+from luban.doctor.harness.episode import Episode
+from luban.doctor.harness.lab import Lab
+from luban.doctor.inspection.source import OBSERVATION, REWARD, TERMINATED
 
 LARGE_FEATURE, TINY_FEATURE = 40.0, 0.005
 LARGE_REWARD, LARGE_USUAL_REWARD, TINY_REWARD = 200.0, 30.0, 2e-3

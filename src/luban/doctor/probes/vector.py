@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from luban.doctor.lab import Inapplicable, Lab
-from luban.doctor.views import batch_of, declared_mode, info_of
+from luban.doctor.harness.lab import Inapplicable, Lab
+from luban.doctor.inspection.first_copy import batch_of, declared_mode, info_of
 
 STEPS = 1100
 ENDINGS = 6
@@ -31,7 +31,7 @@ def vector(lab: Lab) -> None:
     lab.watchdog.relax(compiles=lab.is_luban)
     env = lab.build_raw() if lab.is_vector else gym.make_vec(spec, 3, **lab.target.settings)  # type: ignore[arg-type]
     try:
-        Batch(lab, env).examine()
+        WatchedBatch(lab, env).examine()
     except Exception as error:
         text = f"stepping the batch as its mode requires raises {type(error).__name__}: {error!s:.200}"
         lab.sight("vector-autoreset", "step", text, place=lab.source.raised_at(error))
@@ -39,7 +39,7 @@ def vector(lab: Lab) -> None:
         lab.close(env)
 
 
-class Batch:
+class WatchedBatch:
     def __init__(self, lab: Lab, env: VectorEnv) -> None:
         self.lab, self.env, self.mode = lab, env, declared_mode(env)
         self.actions: list[list[np.ndarray]] = []

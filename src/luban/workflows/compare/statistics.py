@@ -19,7 +19,7 @@ SHORT_EPISODE, LONG_EPISODE, LONG_EVERY = 150, 1200, 5
 RANDOM_FEATURES, MOST_INPUTS_TO_MULTIPLY = 96, 16
 
 
-class Episode(NamedTuple):
+class Trajectory(NamedTuple):
     before: np.ndarray  # [step, feature]
     actions: np.ndarray
     after: np.ndarray  # [step, output]: each feature's change, the reward and termination
@@ -52,8 +52,8 @@ def _starts(first: Side, second: Side, seed: int, deadline: float) -> np.ndarray
     return np.array(starts)
 
 
-def _episodes(first: Side, second: Side, seed: int, deadline: float) -> list[tuple[Episode, Episode]]:
-    pairs: list[tuple[Episode, Episode]] = []
+def _episodes(first: Side, second: Side, seed: int, deadline: float) -> list[tuple[Trajectory, Trajectory]]:
+    pairs: list[tuple[Trajectory, Trajectory]] = []
     steps = 0
     while (steps < STEPS or len(pairs) < FEWEST_EPISODES) and (not pairs or monotonic() < deadline):
         pairs.append((_play(first, seed, len(pairs), 0), _play(second, seed, len(pairs), OTHER_SEEDS)))
@@ -61,7 +61,7 @@ def _episodes(first: Side, second: Side, seed: int, deadline: float) -> list[tup
     return pairs
 
 
-def _play(side: Side, seed: int, number: int, offset: int) -> Episode:
+def _play(side: Side, seed: int, number: int, offset: int) -> Trajectory:
     seen, outcomes = [side.reset(seed + number + offset)], []
     for wish in islice(side.wishes(seed, number), SHORT_EPISODE if number % LONG_EVERY else LONG_EPISODE):
         outcomes.append(last := side.step(wish))
@@ -72,7 +72,7 @@ def _play(side: Side, seed: int, number: int, offset: int) -> Episode:
     after = np.column_stack([np.diff(states, axis=0), rewards, [outcome.terminated for outcome in outcomes]])
     summary = [len(outcomes), sum(rewards), min(rewards), max(rewards), last.terminated, last.truncated]
     actions = np.array([outcome.action for outcome in outcomes])
-    return Episode(states[:-1], actions, after, [*summary, *states.mean(0), *states.std(0)])
+    return Trajectory(states[:-1], actions, after, [*summary, *states.mean(0), *states.std(0)])
 
 
 def _distribution_chance(a: np.ndarray, b: np.ndarray, slack: float) -> float:
@@ -102,7 +102,7 @@ def _start_tests(starts: np.ndarray, names: list[str]) -> Iterator[Test]:
         yield Test(chance, f"{name} at the start", f"{_spread(a)} in the original, {_spread(b)} in the port")
 
 
-def _summary_tests(pairs: list[tuple[Episode, Episode]], names: list[str]) -> Iterator[Test]:
+def _summary_tests(pairs: list[tuple[Trajectory, Trajectory]], names: list[str]) -> Iterator[Test]:
     subjects = ["episode length", "return", "lowest reward", "highest reward", "terminated", "truncated"]
     subjects += [f"{name}, {what} over an episode" for what in ("mean", "spread") for name in names]
     summaries = np.array([[episode.summary for episode in pair] for pair in pairs])
@@ -115,7 +115,7 @@ def _summary_tests(pairs: list[tuple[Episode, Episode]], names: list[str]) -> It
         yield Test(_distribution_chance(a, b, slack), subject, text)
 
 
-def _transition_tests(pairs: list[tuple[Episode, Episode]], names: list[str]) -> Iterator[Test]:
+def _transition_tests(pairs: list[tuple[Trajectory, Trajectory]], names: list[str]) -> Iterator[Test]:
     """Fit each env's step on some episodes. On the others, does each env lean toward its own fit?"""
     fitted, held_out = pairs[::3], [pair for i, pair in enumerate(pairs) if i % 3]
     if not held_out:
@@ -146,7 +146,7 @@ def _transition_tests(pairs: list[tuple[Episode, Episode]], names: list[str]) ->
             yield Test(min(2 * _paired_chance(gaps), 2 * _paired_chance(np.sign(gaps))), name, text)
 
 
-def _expansion(episodes: list[Episode]) -> Callable[[Episode], np.ndarray]:
+def _expansion(episodes: list[Trajectory]) -> Callable[[Trajectory], np.ndarray]:
     """A function from an episode's states and actions to inputs for a linear fit."""
     raw = np.concatenate([np.hstack([episode.before, episode.actions]) for episode in episodes])
     middle, spread = raw.mean(0), raw.std(0) + 1e-9
@@ -155,7 +155,7 @@ def _expansion(episodes: list[Episode]) -> Callable[[Episode], np.ndarray]:
     phases = rng.uniform(0, 2 * np.pi, RANDOM_FEATURES)
     left, right = np.triu_indices(width if width <= MOST_INPUTS_TO_MULTIPLY else 0)
 
-    def expand(episode: Episode) -> np.ndarray:
+    def expand(episode: Trajectory) -> np.ndarray:
         x = ((np.hstack([episode.before, episode.actions]) - middle) / spread).clip(-8, 8)
         return np.hstack([np.ones((len(x), 1)), x, x[:, left] * x[:, right], np.cos(x @ weights + phases)])
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from rich.console import Console
 
-from luban.adapters.portable import Portable
 from luban.adapters.targets import load_target
+from luban.adapters.targets.portable import Portable
 from luban.errors import InputError
-from luban.training.display import number
 from luban.training.options import checked, read_config
+from luban.training.runs.display import number
 from luban.workflows.sweeps import cluster, folder, grid, ranking
 from luban.workflows.sweeps.job import Job
 from luban.workflows.sweeps.local import run_here

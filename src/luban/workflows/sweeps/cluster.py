@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from luban.adapters.libraries import require
-from luban.adapters.portable import Portable
 from luban.adapters.targets import Target
+from luban.adapters.targets.portable import Portable
+from luban.adapters.trainers import require
 from luban.errors import InputError, LubanError
 from luban.training.runs import RECORD, read_record
+from luban.training.runs.trust import vouch_for
 from luban.training.storage import write_atomically, writing
-from luban.training.trust import vouch_for
 from luban.workflows.sweeps.job import SCORE, Job, share_of_machine
 from luban.workflows.sweeps.sources import files_in, own_files
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from luban.adapters.portable import Portable
+from luban.adapters.targets.portable import Portable
 from luban.errors import LubanError
 from luban.training import runs
 from luban.training.storage import write_json
@@ -42,7 +42,7 @@ class Job:
         return ""
 
     def _run(self, folder: Path) -> None:
-        from luban.training.evaluation import evaluate
+        from luban.training.scoring.evaluation import evaluate
         from luban.training.train import train
 
         target = self.target.open()

@@ -17,7 +17,7 @@ from contextlib import suppress
 import cloudpickle
 import psutil
 
-from luban.training.cores import usable_cores
+from luban.processes import usable_cores
 from luban.workflows.sweeps.job import Job, share_of_machine
 
 BYTES_A_WORKER = 1 << 30

@@ -9,10 +9,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from luban.training.metrics import read_metrics
-from luban.training.scores import mean_interval
+from luban.training.runs.metrics import read_metrics
+from luban.training.scoring.scores import mean_interval
 from luban.training.storage import write_atomically
-from luban.workflows.sweeps.ranking import Row, Sweep
+from luban.workflows.sweeps.ranking import RankedVariant, Sweep
 
 MOST_CURVES, MOST_SCORES = 8, 30
 POINTS, ENOUGH_POINTS = 120, 8
@@ -29,7 +29,7 @@ def column_for(sweep: Sweep) -> str | None:
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
-def curve_of(row: Row, column: str | None) -> tuple[np.ndarray, np.ndarray] | None:
+def curve_of(row: RankedVariant, column: str | None) -> tuple[np.ndarray, np.ndarray] | None:
     """Steps, and a value for each seed and step. A run that stopped early keeps its last value."""
     seeds = [
         np.array([(line["steps"], line[column]) for line in read_metrics(run) if column in line]).T
@@ -77,7 +77,7 @@ def _curves(axes: Any, sweep: Sweep) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _scores(axes: Any, sweep: Sweep, rows: list[Row]) -> None:
+def _scores(axes: Any, sweep: Sweep, rows: list[RankedVariant]) -> None:
     for place, row in enumerate(rows):
         colour = f"C{place}" if place < MOST_CURVES else "grey"
         if row.interval:

@@ -16,8 +16,8 @@ from luban.adapters.targets import Target
 from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.fields import Role
-from luban.training.display import brief, number
-from luban.training.scores import Evaluation, Interval, mean_interval
+from luban.training.runs.display import brief, number
+from luban.training.scoring.scores import Evaluation, Interval, mean_interval
 from luban.training.storage import read_json, reading, write_atomically
 from luban.workflows.sweeps.grid import Variant
 from luban.workflows.sweeps.job import SCORE
@@ -26,7 +26,7 @@ MEASURES = {"return": "return_mean", "success": "success_rate", "win": "win_rate
 
 
 @dataclass(frozen=True)
-class Row:
+class RankedVariant:
     """One variant. Its lists have an entry for each seed that finished."""
 
     variant: Variant
@@ -49,7 +49,7 @@ class Row:
 class Sweep:
     folder: Path
     rank_by: str
-    rows: list[Row]  # best first
+    rows: list[RankedVariant]  # best first
     score_with: dict[str, Any]  # the settings under which every policy was measured
     failures: dict[Path, str]
 
@@ -86,7 +86,7 @@ def default_measure(evaluation: Evaluation) -> str:
 
 def rank(
     finished: list[tuple[Variant, list[Path]]], measure: str | None, lowest: bool
-) -> tuple[str, list[Row]]:
+) -> tuple[str, list[RankedVariant]]:
     """A variant with seeds that failed comes after those without: its mean leaves out its worst."""
     rows = []
     for variant, runs in finished:
@@ -99,7 +99,7 @@ def rank(
                     f"the env reports no {measure} to rank by. The runs are kept: repeat the sweep with "
                     f"--out {runs[0].parents[1]} and another --rank-by"
                 )
-            rows.append(Row(variant, runs, evaluations, scores, steps))
+            rows.append(RankedVariant(variant, runs, evaluations, scores, steps))
     return measure or "return", sorted(
         rows, key=lambda row: (-len(row.runs), row.mean if lowest else -row.mean)
     )
@@ -111,7 +111,7 @@ def _other_measures(sweep: Sweep) -> list[str]:
     return [name for name in others if all(measured(each, name) is not None for each in evaluations)]
 
 
-def _mean_of(row: Row, measure: str) -> float:
+def _mean_of(row: RankedVariant, measure: str) -> float:
     return float(np.mean([measured(evaluation, measure) or 0.0 for evaluation in row.evaluations]))
 
 

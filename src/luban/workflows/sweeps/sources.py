@@ -7,10 +7,10 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
-from luban.adapters.portable import Portable
 from luban.adapters.targets import Target
-from luban.training.fingerprint import LIBRARY_FOLDERS
+from luban.adapters.targets.portable import Portable
 from luban.training.runs import RECORD
+from luban.training.runs.fingerprint import LIBRARY_FOLDERS
 from luban.workflows.listing import ENTRY_POINTS
 from luban.workflows.sweeps.grid import digest
 

@@ -1,0 +1,204 @@
+"""Finds the environment that a `TARGET` names, and builds it singly or as a batch."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import TimeLimit
+
+from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
+from luban.adapters.registry import VECTOR_ENTRY_POINT
+from luban.adapters.targets.env_files import guarded, import_file
+from luban.engine.tables import NamedTable, column_names, matched
+from luban.errors import InputError, suggest
+from luban.model.declarations import declarations_of
+from luban.model.env import Env
+from luban.model.fields import Role
+
+
+@dataclass(frozen=True)
+class Target:
+    """An environment that can be built any number of times."""
+
+    name: str  # as `load_target` takes it, with any file path made absolute
+    creator: Callable[..., Any]  # the class, or a function that returns an env
+    spec: EnvSpec | None = None  # where the target is a Gymnasium id
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def luban_class(self) -> type[Env] | None:
+        return self.creator if isinstance(self.creator, type) and issubclass(self.creator, Env) else None
+
+    @property
+    def reward_threshold(self) -> float | None:
+        return self.spec.reward_threshold if self.spec else None
+
+    def with_settings(self, **settings: Any) -> "Target":
+        return replace(self, settings={**self.settings, **settings, **self._tables_in(settings)})
+
+    def _tables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Tables as a run can store them, with their column names, and matched to those they replace."""
+        plain = {name: np.asarray(value) for name, value in settings.items() if isinstance(value, NamedTable)}
+        if not (self.luban_class and settings):
+            return plain
+        return plain | {
+            name: matched(name, settings[name], _named(declared.field.default, self.settings.get(name)))
+            for name, declared in declarations_of(self.luban_class).items()
+            if name in settings and declared.field.role is Role.TABLE
+        }
+
+    def make(self, **options: Any) -> Any:
+        """One env with today's interface, however old its class. Nothing is built or stepped for a trial."""
+        if self.luban_class or getattr(self.creator, "__module__", "").startswith("gymnasium."):
+            return self.make_raw(**options)
+        if is_foreign(self.creator):
+            return self.modernise(self.make_raw(bare=True, **options), options.get("render_mode"))
+
+        def adapted(**arguments: Any) -> Any:
+            env = self.creator(**arguments)
+            if isinstance(env, VectorEnv):
+                return env
+            if looks_old(env):
+                return LegacyEnv(env, self.settings.get("action_space"), options.get("render_mode"))
+            return OldResults(env)
+
+        arguments = constructor_arguments(self.creator, {**self.settings, **options})
+        if not self.spec:
+            return adapted(**arguments)
+        if hasattr(self.creator, "metadata"):  # Gymnasium reads the render modes from it
+            adapted.metadata = self.creator.metadata  # type: ignore[attr-defined]
+        env = gym.make(replace(self.spec, entry_point=adapted), disable_env_checker=True, **arguments)
+        env.unwrapped.spec = replace(env.unwrapped.spec, entry_point=self.spec.entry_point)  # type: ignore[type-var]
+        return env
+
+    def make_raw(self, bare: bool = False, **options: Any) -> Any:
+        """One env, exactly as its constructor built it. `bare` leaves out the wrappers that an id adds."""
+        options = {**self.settings, **options}
+        if self.luban_class and not self.spec:
+            from luban.adapters.single import SingleEnv
+
+            return SingleEnv(self.luban_class, **options)
+        if not self.luban_class:
+            options = constructor_arguments(self.creator, options)
+        if self.spec and not bare and (self.luban_class or not is_foreign(self.creator)):
+            return gym.make(self.spec, disable_env_checker=True, **options)
+        return self.creator(**{**(self.spec.kwargs if self.spec else {}), **options})
+
+    def modernise(self, env: Any, render_mode: str | None = None) -> gym.Env:
+        """An old-style instance of this target behind today's interface, with its id's time limit."""
+        modern = LegacyEnv(env, self.settings.get("action_space"), render_mode)
+        limit = self.spec.max_episode_steps if self.spec else None
+        return TimeLimit(modern, limit) if limit else modern
+
+    def make_vec(
+        self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP, **options: Any
+    ) -> VectorEnv:
+        """A native batch of a Luban env, or copies of any other env stepped one by one."""
+        if not self.luban_class:
+            return SyncVectorEnv([partial(self.make, **options)] * num_envs, autoreset_mode=autoreset_mode)
+        options = {**self.settings, **options, "autoreset_mode": autoreset_mode}
+        if self.spec:
+            return gym.make_vec(self.spec, num_envs, **options)
+        from luban.adapters.vector import BatchEnv
+
+        return BatchEnv(self.luban_class, num_envs, **options)
+
+
+def _named(default: Any, earlier: Any) -> Any:
+    return default if hasattr(default, "iloc") or column_names(default) else earlier
+
+
+def load_target(
+    target: str | Target | Callable[..., Any],
+    settings: Mapping[str, Any] | None = None,
+    action_space: str | gym.Space | None = None,
+) -> Target:
+    """Resolve a Gymnasium id, `module:id`, `module:Class`, `path/file.py:Class`, or a class or function.
+
+    `action_space` is for a class that declares none. It is kept among the settings, under that name.
+    """
+    if action_space is not None:
+        settings = {**(settings or {}), "action_space": action_space}
+    if isinstance(target, str):
+        target = _resolve(target)
+    elif not isinstance(target, Target):
+        target = Target(_name_of(target), target)
+    return target.with_settings(**settings or {})
+
+
+def _resolve(text: str) -> Target:
+    if text.endswith(".py"):
+        text = f"{text}:{_only_env_in(import_file(Path(text)), text)}"
+    place, _, name = text.rpartition(":")
+    if place:
+        is_file = place.endswith(".py")
+        module = import_file(Path(place)) if is_file else _import_module(place)
+        text = f"{Path(place).resolve()}:{name}" if is_file else text
+        if callable(getattr(module, name, None)):
+            return Target(text, getattr(module, name))
+        if name.isidentifier() and not _find_spec(name):
+            raise InputError(f"{place} has no class {name!r}. {suggest(name, _envs_in(module))}")
+    if not _find_spec(name):
+        for package in entry_points(group="luban.envs", name=name.partition("/")[0]):
+            guarded(package.value, package.load)
+    spec = _find_spec(name)
+    if spec is None:
+        raise InputError(f"no environment has the id {name!r}. {suggest(name, gym.registry)}")
+    if spec.vector_entry_point == VECTOR_ENTRY_POINT:
+        rules = spec.kwargs["rules"]
+        return Target(
+            text, guarded(rules, partial(resolve_name, rules)) if isinstance(rules, str) else rules, spec
+        )
+    try:
+        creator = (
+            load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        )
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        raise InputError(f"cannot load {name}: {error}") from error
+    return Target(text, creator, spec)  # type: ignore[arg-type]
+
+
+def _find_spec(name: str) -> EnvSpec | None:
+    """The spec with this id or, where the id has no version, its newest version."""
+    versions = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _import_module(name: str) -> ModuleType:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return guarded(name, partial(importlib.import_module, name))
+
+
+def _envs_in(module: ModuleType) -> list[str]:
+    return [
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, type) and value.__module__ == module.__name__ and hasattr(value, "step")
+    ]
+
+
+def _only_env_in(module: ModuleType, path: str) -> str:
+    names = _envs_in(module)
+    if len(names) != 1:
+        raise InputError(f"name the class, as {path}:Class. {suggest('', names)}")
+    return names[0]
+
+
+def _name_of(creator: Callable[..., Any]) -> str:
+    module = getattr(creator, "__module__", "__main__")
+    name = getattr(creator, "__qualname__", type(creator).__name__)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return f"{Path(file).resolve() if file and '.' not in module else module}:{name}"

@@ -1,0 +1,1 @@
+"""Plays an env for the probes, and records and checks every call."""

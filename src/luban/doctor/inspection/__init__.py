@@ -1,0 +1,1 @@
+"""Looks inside an env: its attributes, its source and what its instances share."""

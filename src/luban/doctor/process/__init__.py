@@ -1,0 +1,1 @@
+"""Runs an examination in a child process, which may hang or die."""

@@ -1,0 +1,1 @@
+"""The learning algorithms. Only these import JAX."""

@@ -1,0 +1,1 @@
+"""Proximal policy optimisation: its rollouts, its loss and its learner."""

@@ -1,0 +1,1 @@
+"""A policy: what it sees, its network, how it picks an action, and its export."""

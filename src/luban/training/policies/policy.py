@@ -1,0 +1,161 @@
+"""A trained policy, which needs only NumPy."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from luban.errors import InputError
+from luban.spaces.leaves import Arrays, choice_space, join, split
+from luban.spaces.masks import MASK_KEY, flags_of
+from luban.training.policies.discretise import Discretiser, discretised, state_numbers
+from luban.training.policies.features import centred
+from luban.training.policies.heads import Decoder, HeadAction, choose, draw_noise, legal_scores
+from luban.training.policies.networks import NUMPY, Backend, Weights, forward
+from luban.training.policies.spec import PolicySpec
+from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
+
+LOG_STD_RANGE = (-5.0, 1.0)
+
+
+class Player(Protocol):
+    """Whatever can take a seat. It learns nothing from rows that are not `acting`."""
+
+    def act(self, obs: Arrays, mask: np.ndarray | None, acting: np.ndarray | None = None) -> HeadAction: ...
+    def reset(self, rows: Any = None) -> None: ...
+
+
+def decide(
+    backend: Backend, spec: PolicySpec, weights: Weights, outputs: Any, mask: Any, noise: HeadAction | None
+) -> HeadAction:
+    """The best action for a network's outputs or, given noise, a draw from the policy."""
+    xp, interface = backend.xp, spec.interface
+    scores = legal_scores(xp, interface, outputs, mask)
+    choices = choose(xp, interface, scores, noise.choices if noise else None)
+    if not interface.num_controls:
+        return HeadAction(choices, None)
+    controls = outputs[interface.mask_width : interface.mask_width + interface.num_controls]
+    if noise:
+        controls = controls + xp.exp(log_spread(xp, spec, weights, outputs)) * noise.controls
+    return HeadAction(choices, xp.tanh(controls) if spec.algo == "sac" else controls)
+
+
+def log_spread(xp: Any, spec: PolicySpec, weights: Weights, outputs: Any) -> Any:
+    """The log standard deviation of the controls: learnt for each state by SAC, and overall by PPO."""
+    if spec.algo != "sac":
+        return weights["log_std"][:, None]
+    low, high = LOG_STD_RANGE
+    return low + (high - low) * (xp.tanh(outputs[spec.interface.num_controls :] + 1) + 1) / 2
+
+
+class Policy:
+    """Call it with one observation or a batch, to get actions in the form that the env takes."""
+
+    def __init__(
+        self, spec: PolicySpec, weights: Weights, scales: Weights, discretise: Discretiser | None = None
+    ) -> None:
+        self.spec, self.interface = spec, spec.interface
+        self.weights = {name: np.array(array) for name, array in weights.items()}
+        self.scales = {name: np.array(array) for name, array in scales.items()}
+        self.discretise = discretise
+        self.stochastic = spec.stochastic
+        self.rng = np.random.default_rng()
+        self.memory: Any = None
+        self._decode = Decoder(self.interface)
+
+    def __call__(self, obs: Any, mask: Any = None) -> Any:
+        parts, batch = self._batched(obs)
+        if mask is None and isinstance(obs, dict):
+            mask = obs.get(MASK_KEY)
+        action = self._decode(np, self.act(parts, self._checked(mask, batch)))
+        shaped = [part.reshape(batch + part.shape[1:])[()] for part in action]
+        return join(self.interface.actions, shaped)
+
+    def reset(self, rows: Any = None) -> None:
+        """Forget the past at the start of an episode: of every copy, or of those that `rows` selects."""
+        if rows is None:
+            self.memory = None
+        elif self.memory is not None:
+            self.memory[np.ravel(rows)] = 0
+
+    def act(self, obs: Arrays, mask: np.ndarray | None, acting: np.ndarray | None = None) -> HeadAction:
+        rows = len(obs[0])
+        if self.spec.memory and self.memory is None:
+            self.memory = np.zeros((rows, self.spec.memory), np.float32)
+        if self.memory is not None and len(self.memory) != rows:
+            raise InputError(
+                f"the policy remembers {len(self.memory)} copies, not {rows}; call reset() first"
+            )
+        noise = draw_noise(self.interface, self.rng, rows) if self.stochastic else None
+        action, memory = self._choose(centred(self.spec, obs), mask, noise)
+        if memory is not None:
+            self.memory = memory if acting is None else np.where(acting[:, None], memory, self.memory)
+        return action
+
+    def _choose(self, obs: Arrays, mask: Any, noise: HeadAction | None) -> tuple[HeadAction, Any]:
+        outputs, memory = self.outputs(NUMPY, obs, self.memory)
+        return decide(NUMPY, self.spec, self.weights, outputs, mask, noise), memory
+
+    def outputs(self, backend: Backend, obs: Arrays, memory: Any = None) -> tuple[Any, Any]:
+        """Logits, control means or action values as [outputs, rows], and the new memory."""
+        if self.spec.algo != "q":
+            return forward(backend, self.spec, self.weights, self.scales, obs, memory)
+        return backend.xp.take(self.weights["table"], self.states(backend.xp, obs), 0).T, None
+
+    def states(self, xp: Any, obs: Arrays) -> Any:
+        if self.discretise:
+            return discretised(self.discretise, self.interface, obs, len(self.weights["table"]))
+        return state_numbers(xp, self.interface, self.spec.bins, obs)
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        return {**prefixed("weights", self.weights), **prefixed("scales", self.scales)}
+
+    @classmethod
+    def from_tensors(cls, spec: PolicySpec, tensors: dict[str, np.ndarray]) -> "Policy":
+        return cls(spec, under("weights", tensors), under("scales", tensors))
+
+    def save(self, path: str | Path) -> None:
+        write_tensors(Path(path), self.tensors(), {"policy": self.spec.to_json()})
+
+    @classmethod
+    def read(cls, path: Path) -> "Policy":
+        tensors, notes = read_tensors(path)
+        with reading(path):
+            return cls.from_tensors(PolicySpec.from_json(notes["policy"]), tensors)
+
+    @cached_property
+    def _action_space(self) -> Any:
+        return join(self.interface.actions, [choice_space(leaf) for leaf in self.interface.actions])
+
+    def _batched(self, obs: Any) -> tuple[Arrays, tuple[int, ...]]:
+        leaves = self.interface.observations
+        expected = f"the policy takes the observation {', '.join(map(str, leaves))}, or a batch of them"
+        try:
+            parts = split(leaves, obs)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise InputError(f"{expected}, not {obs!r:.200}") from None
+        batch = parts[0].shape[: max(0, parts[0].ndim - len(leaves[0].shape))]
+        for leaf, part in zip(leaves, parts, strict=True):
+            if part.shape != batch + leaf.shape or part.dtype.kind not in "biuf":
+                raise InputError(f"{expected}, not {part.dtype} of shape {part.shape}")
+            if not np.isfinite(part).all():
+                raise InputError("the observation holds a NaN or an infinity")
+            numbers = part.reshape(-1, leaf.size)
+            if leaf.discrete and ((numbers < leaf.low) | (numbers > leaf.high)).any():
+                raise InputError(f"{expected}; {part.tolist()!r:.200} is out of range")
+        return tuple(part.reshape(-1, *leaf.shape) for leaf, part in zip(leaves, parts, strict=True)), batch
+
+    def _checked(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray | None:
+        if mask is None:
+            if self.interface.masked:
+                raise InputError("the policy was trained with masks: call policy(obs, info['action_mask'])")
+            return None
+        if not batch:
+            mask = flags_of(mask, self._action_space)
+        mask = np.concatenate(mask, -1) if isinstance(mask, tuple) and np.ndim(mask[0]) else np.asarray(mask)
+        if mask.shape != (*batch, self.interface.mask_width):
+            raise InputError(
+                f"the mask must have shape {(*batch, self.interface.mask_width)}, not {mask.shape}"
+            )
+        return mask.reshape(-1, self.interface.mask_width)

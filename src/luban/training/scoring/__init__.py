@@ -1,0 +1,1 @@
+"""Measures a policy, during training and after it."""

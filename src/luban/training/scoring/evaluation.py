@@ -1,0 +1,131 @@
+"""`luban.evaluate`: measures a run's policy on seeds that its training never saw."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luban.adapters.targets import Target, load_target
+from luban.errors import InputError, suggest
+from luban.training import runs
+from luban.training.defaults import DEFAULT_EPISODE_LIMIT
+from luban.training.footprint import affordable_copies
+from luban.training.options import checked
+from luban.training.policies.discretise import Discretiser
+from luban.training.policies.policy import Policy
+from luban.training.runs.changes import check_fit
+from luban.training.scoring.scores import Evaluation
+from luban.training.scoring.trials import Trials
+from luban.training.seeds import Use, env_seed, generator, seeded_globals
+from luban.training.stepping.games import Rival
+from luban.training.stepping.opening import World, declared_limit, is_game
+from luban.training.stepping.stepper import Stepper
+from luban.training.storage import reading
+
+Settings = Mapping[str, Any] | None
+Opened = tuple[Target, Policy, dict[str, Any]]  # with the options of its training
+
+
+def evaluate(
+    run: runs.RunPath,
+    episodes: int = 100,
+    *,
+    opponent: runs.RunPath | None = None,
+    settings: Settings = None,
+    openings: int | None = None,
+    seed: int = 0,
+    which: str = "best",
+    stochastic: bool | None = None,
+    episode_limit: int | None = None,
+    target: Any = None,
+    discretise: Discretiser | None = None,
+) -> Evaluation:
+    """Play `episodes` with a run's policy, in its env with `settings` changed, or in `target`.
+
+    In a game it takes each seat in turn against `opponent`, a bot's name or another run. By default that
+    is the last bot that it was trained against. A policy file from outside a run needs a `target`.
+    `openings` is the number of random steps that begin each game; by default, enough for most to differ.
+    """
+    if openings is not None and not (isinstance(openings, int) and openings >= 0):
+        raise InputError(f"openings must be a whole number from 0 up, not {openings!r}")
+    given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
+    episodes, seed = given["eval_episodes"], given["seed"]
+    is_alone = Path(run).suffix == ".safetensors" and not runs.is_run(Path(run).parent)
+    opened, policy, options = (
+        _open_file(Path(run), settings, target, discretise)
+        if is_alone
+        else _open_run(run, which, settings, target, discretise)
+    )
+    policy.rng = generator(seed, Use.EVALUATION, 1)
+    policy.stochastic = policy.stochastic if stochastic is None else stochastic
+    trained_with = options.get("num_envs", 1024 if opened.luban_class else 16)
+    copies = min(episodes, 1024 if opened.luban_class and trained_with > 16 else trained_with)
+    copies = min(copies, affordable_copies(policy.interface))
+    first_seed = env_seed(seed, Use.EVALUATION, 1)
+    with (
+        seeded_globals(seed),
+        World(opened, given.get("episode_limit", options.get("episode_limit"))) as world,
+    ):
+        stepper: Stepper
+        if is_game(opened):
+            if "seat" in (settings or {}):
+                raise InputError("a game is measured from every seat, and the result gives each apart")
+            trained_against = np.ravel(opened.settings.get("opponent", options.get("bots", "random")))
+            opponent = opponent or str(trained_against[-1])
+            stepper = _match(world, copies, first_seed, opponent)
+        elif opponent is not None or openings:
+            raise InputError(f"{opened.name} has one player, so it takes no opponent or openings")
+        else:
+            stepper = world.solo(copies, first_seed)
+        if stepper.limit is None and not declared_limit(opened, stepper.env):
+            stepper.limit = DEFAULT_EPISODE_LIMIT
+        check_fit(policy.interface, stepper.interface, run, opened)
+        played = Trials(world, stepper, openings).play(policy, episodes, first_seed)
+        return Evaluation.of(played, _name(opponent) if opponent else None)
+
+
+def _open_run(
+    run: runs.RunPath, which: str, settings: Settings, target: Any, discretise: Discretiser | None
+) -> Opened:
+    opened = runs.open_target(run, settings, target)
+    policy = runs.load_for(opened, run, which, discretise)
+    with reading(runs.folder_of(run) / runs.RECORD):
+        return opened, policy, checked(runs.read_record(run)["options"])
+
+
+def _open_file(path: Path, settings: Settings, target: Any, discretise: Discretiser | None) -> Opened:
+    """Nothing that the file names is imported."""
+    policy = Policy.read(path.expanduser())
+    if target is None:
+        raise InputError(f"{path} lies outside a run, so its env is unknown. Name it with --target")
+    opened = load_target(target, settings)
+    if source := policy.spec.discretiser:
+        if not discretise and source != "env":
+            raise InputError(f"{path} is a table over the function {source}. Pass that as `discretise`")
+        policy.discretise = discretise or runs.find_discretiser(source, path.parent, opened)
+    return opened, policy, {"bots": getattr(opened.creator, "default_opponent", None) or "random"}
+
+
+def _name(opponent: runs.RunPath) -> str:
+    return opponent if isinstance(opponent, str) else str(Path(opponent))
+
+
+def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Stepper:
+    with World(world.target) as trial:
+        games = trial.games(1)
+        bots, copies = games.bots, -(-copies // games.seats) * games.seats
+    if opponent in bots:
+        return world.match(copies, seed, [str(opponent)] * copies)
+    trained = getattr(world.target.creator, "trained", {})
+    opponent = trained.get(_name(opponent), opponent)
+    if not Path(opponent).expanduser().exists():
+        raise InputError(
+            f"the opponent {_name(opponent)!r} is neither a bot nor a run. "
+            + suggest(_name(opponent), [*bots, *trained])
+        )
+    rival = runs.load_for(world.target, opponent)
+    rival.rng = generator(seed, Use.EVALUATION, 2)
+    stepper = world.match(copies, seed, rivals=[Rival(rival, np.arange(copies))])
+    check_fit(rival.interface, stepper.interface, opponent, world.target)
+    return stepper

@@ -1,0 +1,143 @@
+"""Plays whole episodes, and sums them up with confidence intervals."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from luban.training.policies.policy import Player
+from luban.training.stepping.stepper import Episodes, Stepper, merged
+
+Z95 = 1.959964
+Interval = tuple[float, float]
+
+
+def play(player: Player, stepper: Stepper, episodes: int) -> Episodes:
+    """Counts the first episodes to start, as the first to end would be the short ones.
+
+    Where rows differ, as in their seats, each plays an equal share.
+    """
+    each = episodes // stepper.rows if stepper.rows_differ else min(1, episodes // stepper.rows)
+    owed = np.full(stepper.rows, each)
+    owed[: min(episodes - owed.sum(), stepper.rows) if stepper.rows_differ or not each else 0] += 1
+    unstarted = episodes - owed.sum()
+    player.reset()
+    kept = []
+    while owed.any():
+        ended = stepper.step(player.act(stepper.obs, stepper.mask, stepper.acting)).ended
+        if stepper.finished:
+            player.reset(ended)
+            batch = stepper.drain()
+            counted = owed[batch["row"]] > 0
+            resting = batch["row"][counted][unstarted:]
+            unstarted -= counted.sum() - len(resting)
+            owed[resting] -= 1
+            if counted.any():
+                kept.append(selected(batch, counted))
+    player.reset()
+    return merged(kept)
+
+
+def selected(episodes: Episodes, which: np.ndarray) -> Episodes:
+    return {name: column[which] for name, column in episodes.items()}
+
+
+def standard_error(values: np.ndarray) -> float:
+    return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else math.inf
+
+
+def mean_interval(values: np.ndarray, distinct: int | None = None) -> Interval | None:
+    """Student's 95% interval. Repeats among the values, beyond the `distinct` ones, do not narrow it."""
+    if (count := distinct or len(values)) < 2:
+        return None
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(count - 1, 0.975)) * standard_error(values) * math.sqrt(len(values) / count)
+    return float(values.mean() - half), float(values.mean() + half)
+
+
+def rate_interval(flags: np.ndarray, distinct: int | None = None) -> Interval:
+    """Wilson's 95% interval, which holds near 0 and 1 too."""
+    rate, widening = float(flags.mean()), Z95**2 / (distinct or len(flags))
+    half = math.sqrt(rate * (1 - rate) * widening + widening**2 / 4)
+    return max(0.0, (rate + widening / 2 - half) / (1 + widening)), min(
+        1.0, (rate + widening / 2 + half) / (1 + widening)
+    )
+
+
+def means(episodes: Episodes, prefix: str) -> dict[str, float]:
+    """The mean of each column under `prefix`, over the episodes that have a value."""
+    columns = {
+        name: column[~np.isnan(column)] for name, column in episodes.items() if name.startswith(prefix)
+    }
+    return {
+        name.removeprefix(prefix): float(column.mean()) for name, column in columns.items() if len(column)
+    }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a policy did. Intervals are at 95%, and returns leave out `potential` shaping."""
+
+    episodes: int
+    return_mean: float
+    return_std: float
+    length_mean: float
+    return_interval: Interval | None = None
+    success_rate: float | None = None
+    success_interval: Interval | None = None
+    opponent: str | None = None
+    win_rate: float | None = None
+    win_interval: Interval | None = None
+    draw_rate: float | None = None
+    loss_rate: float | None = None
+    seats: list[dict[str, float]] = field(default_factory=list)  # the three rates from each seat
+    reward_terms: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    cut_episodes: int = 0  # ended by `episode_limit`, and not by the env
+    distinct_games: int | None = None  # those that the intervals count
+    openings: int | None = None  # the random steps that began each game
+
+    @classmethod
+    def of(cls, episodes: Episodes, opponent: str | None = None) -> "Evaluation":
+        returns = episodes["return"]
+        distinct = max(1, int((~episodes["repeat"]).sum())) if "repeat" in episodes else None
+        more: dict[str, Any] = {"distinct_games": distinct}
+        if "opening" in episodes:
+            more["openings"] = int(episodes["opening"].max())
+        if "success" in episodes:
+            success = np.nan_to_num(episodes["success"]) > 0
+            more |= {
+                "success_rate": float(success.mean()),
+                "success_interval": rate_interval(success, distinct),
+            }
+        if "outcome" in episodes:
+            outcomes = np.nan_to_num(episodes["outcome"])
+            more |= _rates(outcomes) | {"win_interval": rate_interval(outcomes > 0, distinct)}
+            seats = episodes.get("seat", np.zeros(0))
+            more["seats"] = [
+                {"seat": seat, "episodes": int((seats == seat).sum()), **_rates(outcomes[seats == seat])}
+                for seat in np.unique(seats).tolist()
+            ]
+        return cls(
+            len(returns),
+            float(returns.mean()),
+            float(returns.std()),
+            float(episodes["length"].mean()),
+            mean_interval(returns, distinct),
+            opponent=opponent,
+            reward_terms=means(episodes, "reward/"),
+            metrics=means(episodes, "metric/"),
+            cut_episodes=int(episodes["cut"].sum()),
+            **more,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that apply."""
+        return {name: value for name, value in asdict(self).items() if value not in (None, [], {})}
+
+
+def _rates(outcomes: np.ndarray) -> dict[str, float]:
+    flags = {"win_rate": outcomes > 0, "draw_rate": outcomes == 0, "loss_rate": outcomes < 0}
+    return {name: float(flag.mean()) for name, flag in flags.items()}

@@ -1,0 +1,1 @@
+"""Steps a batch of envs or games for a learner."""

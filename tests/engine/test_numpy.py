@@ -56,7 +56,10 @@ def env_of(lines):
     )
     scope = {"__name__": "table"}
     exec(compile(source, "table.py", "exec"), scope)
-    return luban.make(scope["Table"])
+    try:
+        return luban.make(scope["Table"])
+    except luban.DefinitionError as error:  # or every line would compile it again
+        return error
 
 
 def from_numpy(line, env):
@@ -72,6 +75,7 @@ def from_numpy(line, env):
 def test_a_line_of_the_table(line):
     lines = QUICK if line in QUICK else (line,)
     env = env_of(lines)
+    assert not isinstance(env, Exception), env
     env.reset()
     expected = from_numpy(line, env)
     try:

@@ -105,6 +105,17 @@ class Members(Numbers):
     def __contains__(self, member: Any) -> bool:
         return bool((self == member).any())
 
+    def __array_function__(self, function: Any, kinds: Any, arguments: Any, options: Any) -> Any:
+        if function in (np.any, np.all, np.count_nonzero) and self.scalar:
+            return function(_members(self).astype(bool), *arguments[1:], **options)
+        return super().__array_function__(function, kinds, arguments, options)
+
+    def any(self, *arguments: Any, **options: Any) -> Any:
+        return np.any(self if self.scalar else np.asarray(self), *arguments, **options)
+
+    def all(self, *arguments: Any, **options: Any) -> Any:
+        return np.all(self if self.scalar else np.asarray(self), *arguments, **options)
+
     def fill(self, value: Any) -> None:
         self[...] = value
 

@@ -60,7 +60,7 @@ def build(
             _mark_for_inlining(program, lanes)
             driver = driver_text(Shape(plan, symbols, check.descriptor.mangled_name, lanes))
             try:
-                module = _link(program, driver, machine)
+                module = _link(program, driver, machine, lanes)
             except RuntimeError as error:
                 raise mistake_in(plan.cls, "step", f"these rules do not compile. {SEE_DOCS}") from error
             _optimise(module, machine)
@@ -113,7 +113,7 @@ def _mark_for_inlining(program: Program, lanes: int) -> None:
         attributes.add("alwaysinline") if is_small else attributes.discard("alwaysinline")
 
 
-def _link(program: Program, driver: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+def _link(program: Program, driver: str, machine: llvm.TargetMachine, lanes: int) -> llvm.ModuleRef:
     def parse(text: str) -> llvm.ModuleRef:
         part = llvm.parse_assembly(text)
         part.triple, part.data_layout = machine.triple, str(machine.target_data)
@@ -125,7 +125,7 @@ def _link(program: Program, driver: str, machine: llvm.TargetMachine) -> llvm.Mo
     numba_allocates = any(
         f.name.startswith("NRT_MemInfo_") and f.name not in REPLACED for f in module.functions
     )
-    for text in (runtime_text(numba_allocates), driver):
+    for text in (runtime_text(numba_allocates, lanes > 1), driver):
         module.link_in(parse(text))
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in EXPORTED and not value.name.startswith("llvm."):

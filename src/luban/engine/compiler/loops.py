@@ -8,24 +8,24 @@ from numba.core.callconv import RETCODE_EXC
 
 from luban.engine.compiler.editor import Editor
 from luban.engine.compiler.plans import BIT, WORD, Value
-from luban.engine.compiler.types import types_within
+from luban.engine.compiler.types import References, types_within
 
 if TYPE_CHECKING:
     from luban.engine.compiler.lowering import RuleLower
 
 ITERATIONS_BETWEEN_POLLS = 4096
-LONGEST_UNPOLLED_RANGE = 1 << 16
+SHORT_INNERMOST, SHORT_OUTER = 1 << 16, 32  # a loop of no more items than this does not poll
 MOST_ITEMS_TO_UNROLL = 8
 
 
 class Loops:
-    """A poll would keep a loop from being vectorised, so an innermost loop polls only if it may be long."""
+    """A poll would keep a loop from being vectorised, so a `for` loop polls only if it may be long."""
 
     def __init__(self, lower: "RuleLower") -> None:
         self._lower, self.has_while, self.depth = lower, False, 0
         self._periods: dict[int, int] = {}  # by header, for the loops that poll
         self._is_long: dict[int, Any] = {}  # by header, a flag that is set when the range is known
-        self._ranges: dict[int, int] = {}  # from the id of the expression that starts it, to the header
+        self._ranges: dict[int, tuple[int, int]] = {}  # the header and a short length, by the id of its start
         self._unrolled: dict[Any, llvm.MDValue] = {}
         editor = Editor(lower.func_ir)
         depths: dict[int, int] = {}
@@ -39,11 +39,11 @@ class Loops:
             self.has_while |= advance is None
             if _is_over_short_tuple(iterator):
                 self._unrolled[loop] = _unroll_hint(lower.module)
-            elif advance is None or max(inner) or _may_be_endless(iterator):
+            elif advance is None or _may_be_long(iterator, is_outer=bool(max(inner))):
                 self._periods[loop.header] = ITERATIONS_BETWEEN_POLLS >> 6 * (max(inner) > 1)
                 start = advance and editor.definition(advance.value)
-                if isinstance(iterator, types.RangeIteratorType) and hasattr(start, "op") and not max(inner):
-                    self._ranges[id(start)] = loop.header
+                if isinstance(iterator, types.RangeIteratorType) and hasattr(start, "op"):
+                    self._ranges[id(start)] = loop.header, SHORT_OUTER if max(inner) else SHORT_INNERMOST
         self.depth = max([*depths.values(), *map(self._depth_of_calls, lower.blocks.values())])
 
     def _depth_of_calls(self, block: ir.Block) -> int:
@@ -55,11 +55,11 @@ class Loops:
 
     def measure(self, start: ir.Expr, items: Value) -> None:
         if id(start) in self._ranges and isinstance(items.type, types.RangeType):
-            builder = self._lower.builder
+            builder, (header, short) = self._lower.builder, self._ranges[id(start)]
             first, end = (builder.extract_value(items.llvm, at) for at in range(2))
-            span = builder.add(builder.sub(end, first), end.type(LONGEST_UNPOLLED_RANGE))
-            is_long = builder.icmp_unsigned(">", span, end.type(2 * LONGEST_UNPOLLED_RANGE))
-            self._is_long[self._ranges[id(start)]] = cgutils.alloca_once_value(builder, is_long)
+            span = builder.add(builder.sub(end, first), end.type(short))
+            is_long = builder.icmp_unsigned(">", span, end.type(2 * short))
+            self._is_long[header] = cgutils.alloca_once_value(builder, is_long)
 
     def begin_block(self, label: int, loc: ir.Loc) -> None:
         builder = self._lower.builder
@@ -91,9 +91,12 @@ class Loops:
                 builder.ret(RETCODE_EXC)
 
 
-def _may_be_endless(iterator: Any) -> bool:
-    """Arrays and tuples have a bounded length. A list can grow while it is read."""
-    return any(isinstance(part, types.RangeIteratorType | types.ListIter) for part in types_within(iterator))
+def _may_be_long(iterator: Any, is_outer: bool) -> bool:
+    """One pass over an array is soon done. A list can grow while it is read."""
+    parts = list(types_within(iterator))
+    if any(isinstance(part, References) and part.grid.shape[0] <= SHORT_OUTER for part in parts):
+        return False
+    return is_outer or any(isinstance(part, types.RangeIteratorType | types.ListIter) for part in parts)
 
 
 def _is_over_short_tuple(iterator: Any) -> bool:

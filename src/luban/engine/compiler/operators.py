@@ -4,9 +4,11 @@ import heapq
 import operator
 from typing import TYPE_CHECKING, Any
 
+from numba.core import types
+
 from luban.engine.compiler import library
 from luban.engine.compiler.plans import Mistake
-from luban.engine.compiler.types import Member, described, types_within
+from luban.engine.compiler.types import Member, described, is_lookup, types_within
 from luban.engine.reach import ARITHMETIC, Method
 
 if TYPE_CHECKING:
@@ -34,10 +36,19 @@ def own_operator(program: "Program", operation: Any, kinds: Any) -> Any:
     if found := method(1, MIRRORED.get(name, f"r{name}")):
         is_tuples_own = name in MIRRORED and kinds[0] == kinds[1] and hasattr(kinds[0], "instance_class")
         return None if is_tuples_own else library.reflected(found)
-    for kind in kinds if name not in ("eq", "ne", "bool") else ():
+    return None
+
+
+def refuse_members(operation: Any, kinds: Any) -> None:
+    """A plain enum's member is stored as a number, but Python does not let it be used as one."""
+    numbers: Any = ()
+    if operation in (operator.getitem, operator.setitem) and not is_lookup(kinds[0]):
+        numbers = kinds[1] if isinstance(kinds[1], types.BaseTuple) else kinds[1:2]
+    elif NAMES.get(operation, "eq") not in ("eq", "ne", "bool") or operation in (min, max, range, round):
+        numbers = kinds
+    for kind in numbers:
         if isinstance(kind, Member):
             raise Mistake(f"{described(kind)} is not a number. Use its .value, or make it an IntEnum")
-    return None
 
 
 def refuse_misuse(program: "Program", operation: Any, kinds: Any) -> None:
@@ -45,6 +56,8 @@ def refuse_misuse(program: "Program", operation: Any, kinds: Any) -> None:
     is_heap = getattr(heapq, getattr(operation, "__name__", ""), None) is operation
     if not (is_heap or NAMES.get(operation) in MIRRORED):
         return
+    if len({part for kind in kinds for part in types_within(kind) if isinstance(part, Member)}) > 1:
+        raise Mistake("this would take members of two enums for their numbers. Compare them one by one")
     for kind in kinds:
         for part in list(types_within(kind))[not is_heap :]:
             if any(program.method(part, f"__{name}__") for name in MIRRORED):

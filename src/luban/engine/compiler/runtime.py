@@ -19,7 +19,24 @@ REPLACED = {
 }
 
 
-def runtime_text(numba_allocates_too: bool) -> str:
+def _overflow_test(name: str, in_lanes: bool) -> str:
+    """LLVM's own test is the faster for one copy, but is not vectorised. The signs tell the same."""
+    body = f"""%pair = call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 %a, i64 %b)
+  %answer = extractvalue {{i64, i1}} %pair, 1"""
+    if in_lanes:
+        body = f"""%result = {name} i64 %a, %b
+  %first = xor i64 %a, %result
+  %second = xor i64 %b, {"%result" if name == "add" else "%a"}
+  %both = and i64 %first, %second
+  %answer = icmp slt i64 %both, 0"""
+    return f"""define i1 @{name}_overflows(i64 %a, i64 %b) alwaysinline {{
+  {body}
+  ret i1 %answer
+}}
+declare {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64, i64)"""
+
+
+def runtime_text(numba_allocates_too: bool, in_lanes: bool) -> str:
     release = (
         "  call void @NRT_MemInfo_call_dtor(ptr %block)\n  ret void"
         if numba_allocates_too
@@ -27,6 +44,8 @@ def runtime_text(numba_allocates_too: bool) -> str:
     )
     return f"""
 @halted = global i32 0
+{_overflow_test("add", in_lanes)}
+{_overflow_test("sub", in_lanes)}
 {relocation.RUNTIME}
 define i1 @is_interrupted() noinline cold {{
   %gil = call i32 @PyGILState_Ensure()

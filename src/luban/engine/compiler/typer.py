@@ -17,7 +17,7 @@ from luban.engine.compiler.frontend import SEE_DOCS
 from luban.engine.compiler.operations.iterators import plan_lazy
 from luban.engine.compiler.operations.records import field_reader, field_writer
 from luban.engine.compiler.operations.sequences import bind
-from luban.engine.compiler.operators import own_operator, refuse_misuse
+from luban.engine.compiler.operators import own_operator, refuse_members, refuse_misuse
 from luban.engine.compiler.plans import HANDLERS, Code, Mistake, Plan, Value
 from luban.engine.compiler.types import (
     Bound,
@@ -167,6 +167,8 @@ class Typer:
             arguments = tuple(map(present, arguments))
         if method := own_operator(self.program, operation, arguments):
             return Planned(self.program.plan_call(method, arguments, keywords), arguments, keywords)
+        if "key" not in keywords:
+            refuse_members(operation, arguments)
         if operation in (map, filter) and len(arguments) == 2 and not keywords:
             return Planned(plan_lazy(self, operation is filter, *arguments), arguments, keywords)
         if any(map(is_spread, arguments)) and not _takes_spread(operation, arguments):

@@ -349,6 +349,8 @@ def _whole_array(function: Any, values: Any, axis: Any = None) -> Any:
 
 for _name, _function in library.REDUCTIONS.items():
     handles(getattr(np, _name), f".{_name}")(partial(_whole_array, _function))
+handles(np.amin)(partial(_whole_array, library.REDUCTIONS["min"]))
+handles(np.amax)(partial(_whole_array, library.REDUCTIONS["max"]))
 handles(np.linalg.norm)(partial(_whole_array, library.norm))
 handles(np.count_nonzero)(partial(_whole_array, library.count_nonzero))
 handles(np.argsort, ".argsort")(lambda a, kind=None: library.argsort if _is_vector(a) else None)
@@ -419,5 +421,5 @@ def _joined(function: Any, parts: Any, *others: Any) -> Plan | None:
     )
 
 
-for _function in (np.concatenate, np.hstack, np.vstack, np.stack):
-    handles(_function)(partial(_joined, _function))
+for _join in (np.concatenate, np.hstack, np.vstack, np.stack):
+    handles(_join)(partial(_joined, _join))

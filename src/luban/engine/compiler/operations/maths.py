@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 
 from luban.engine.compiler.plans import DOUBLE, WORD, Code, Plan, Value, handles
 from luban.engine.compiler.types import is_number
@@ -161,10 +161,7 @@ def _is_finite(*numbers: Real) -> Any:
 
 
 def _hypot(*sides: Real) -> Real:
-    code, square = sides[0].code, reduce(Real.__add__, [side * side for side in sides])
-    with cgutils.if_unlikely(code.builder, square.holds("==", math.inf)):
-        code.fail_if(_is_finite(*sides), OverflowError, "a compiled hypot takes sides up to 1e154")
-    return square.call("sqrt")
+    return reduce(Real.__add__, [side * side for side in sides]).call("sqrt")
 
 
 def _register(

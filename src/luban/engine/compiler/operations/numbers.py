@@ -6,7 +6,8 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.np.numpy_support import as_dtype, from_dtype
 
 from luban.engine import advice
@@ -72,12 +73,13 @@ def require_exact(code: Code, value: Value) -> None:
         code.fail_if(code.builder.icmp_unsigned(">", shifted, WORD(2**54)), OverflowError, INEXACT)
 
 
-def _overflows(builder: Any, name: str, a: Any, b: Any, result: Any) -> Any:
+def _overflows(builder: Any, name: str, a: Any, b: Any) -> Any:
     if name == "mul":
         return builder.extract_value(builder.smul_with_overflow(a, b), 1)
-    # By signs, as LLVM does not vectorise its own checked sum.
-    other = builder.xor(b, result) if name == "add" else builder.xor(a, b)
-    return builder.icmp_signed("<", builder.and_(builder.xor(a, result), other), WORD(0))
+    test = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(BIT, [WORD, WORD]), f"{name}_overflows"
+    )
+    return builder.call(test, [a, b])
 
 
 def _arithmetic(name: str, left: Any, right: Any) -> Plan | None:
@@ -96,11 +98,10 @@ def _arithmetic(name: str, left: Any, right: Any) -> Plan | None:
             return _divide(code, name, a, b) if kind == types.int64 else _divide_floats(code, name, a, b)
         if kind == types.float64:
             return getattr(builder, f"f{name}")(a, b)
-        result = getattr(builder, name)(a, b)
         is_count = types.boolean in (left, right)  # one at a time, it cannot get that far
         if code.lower.checks_overflow and not is_count:
-            code.fail_if(_overflows(builder, name, a, b, result), OverflowError, OVERFLOW)
-        return result
+            code.fail_if(_overflows(builder, name, a, b), OverflowError, OVERFLOW)
+        return getattr(builder, name)(a, b)
 
     return Plan(kind, emit)
 
@@ -266,6 +267,8 @@ def _extreme(symbol: str, *numbers: Any) -> Plan | None:
         compare: Any = {types.float64: builder.fcmp_ordered, types.int64: builder.icmp_signed}.get(
             kind, builder.icmp_unsigned
         )
+        for value in values if kind == types.float64 else ():
+            require_exact(code, value)
         candidates = [code.cast(value, kind) for value in values]
         best = reduce(
             lambda best, other: builder.select(compare(symbol, other, best), other, best), candidates

@@ -118,6 +118,12 @@ def _fold_namespaces(editor: Editor) -> None:
             statement.value = ir.Global(value.attr, owner.attributes[value.attr], value.loc)
         elif isinstance(owner, ModuleType):
             statement.value = ir.Global(value.attr, getattr(owner, value.attr), value.loc)
+    # From Python 3.12, a name inside a comprehension is handed from block to block before it is read.
+    for statement in editor.assignments():
+        if isinstance(statement.value, ir.Var) and isinstance(
+            found := editor.constant(statement.target), Namespace
+        ):
+            statement.value = ir.Global(statement.value.name, found, statement.loc)
     uses = editor.use_counts()
     for statement in editor.assignments():
         found = editor.constant(statement.target)

@@ -156,8 +156,11 @@ def _comparison(symbol: str, left: Any, right: Any) -> Plan | None:
         compare = code.builder.fcmp_unordered if symbol == "!=" else code.builder.fcmp_ordered
         if types.float32 in (left, right):
             a, b = (rounded(code, value, numpy_type("add", left, right)) for value in (a, b))
-        for value in (a, b):
-            require_exact(code, value)
+        for whole, real in ((a, b), (b, a)):
+            if whole.type == types.int64:  # beside a smaller float, rounding cannot change the answer
+                size = code.intrinsic("fabs", code.float(real))
+                with cgutils.if_unlikely(code.builder, code.builder.fcmp_ordered(">=", size, DOUBLE(2**53))):
+                    require_exact(code, whole)
         return compare(symbol, code.float(a), code.float(b))
 
     if symbol in ("==", "!="):

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import luban
-from luban.training.policies.networks import NUMPY
+from luban.training.policies.networks.layers import NUMPY
 from luban.training.runs import open_target
 from luban.training.runs.metrics import read_metrics
 

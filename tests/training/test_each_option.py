@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import luban
-from luban.training.options import FIELDS
+from luban.training.algorithms.registry import options_of
 from luban.training.storage import read_tensors
 
 # An env and a budget of at least two updates, for which each algorithm is the default or is named.
@@ -80,4 +80,4 @@ def test_the_options_that_change_only_the_result(run):
 
 
 def test_no_option_is_left_out():
-    assert set(FIELDS) == {"eval_episodes", "media", "stochastic"}.union(*VALUES.values())
+    assert set(options_of()) == {"eval_episodes", "media", "stochastic"}.union(*VALUES.values())

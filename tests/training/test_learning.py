@@ -67,14 +67,13 @@ def test_mixed_heads_with_a_dependent_mask(bench_run):
 
 
 def test_likelihood_counts_only_the_heads_in_use(bench_run):
-    interface = bench_run.policy.interface
     outputs = np.random.default_rng(0).normal(size=(13, 3)).astype("f")  # 3 tools, 3 x 3 slots, 1 knob
     mask = np.ones((3, 12), bool)
     mask[1, 7] = False
     action = HeadAction(np.array([[0, 1, 2], [1, 2, 0]]), np.float32([[0.3, 0.3, 0.3]]))
 
     def log_probability(outputs):
-        return likelihood(interface, {"log_std": np.float32([-1])}, outputs, mask, action)[0]
+        return likelihood(bench_run.policy.spec, {"log_std": np.float32([-1])}, outputs, mask, action)[0]
 
     tool = np.diag(outputs[:3] - np.log(np.exp(outputs[:3]).sum(0)))
     slot = outputs[8, 1] - np.log(np.exp(outputs[[6, 8], 1]).sum())

@@ -12,7 +12,8 @@ from scipy import stats
 
 import luban
 from luban.adapters.targets import load_target
-from luban.training.options import FIELDS, checked, read_config
+from luban.training.algorithms.registry import options_of
+from luban.training.options import checked, read_config
 from luban.training.plan import make_plan
 from luban.training.scoring.scores import mean_interval, rate_interval
 
@@ -85,7 +86,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ("CartPole-v1", {"gamma": 1.5}, "gamma must be a number from 0 to 1"),
         ("CartPole-v1", {"gamma": float("nan")}, "gamma must be a number"),
         ("CartPole-v1", {"steps": 10.5}, "steps must be a whole number"),
-        ("CartPole-v1", {"algo": "a2c"}, "one of q, dqn, ppo, sac"),
+        ("CartPole-v1", {"algo": "a2c"}, "one of dqn, ppo, q, sac"),
         ("CartPole-v1", {"algo": "sac"}, "sac needs continuous actions"),
         ("Pendulum-v1", {"algo": "dqn"}, "dqn needs one Discrete action"),
         ("CartPole-v1", {"algo": "dqn", "clip": 0.1}, "clip belongs to ppo"),
@@ -176,4 +177,4 @@ def test_a_policy_refuses_what_is_no_observation(dial_run, obs):
 
 def test_the_manual_lists_every_option():
     page = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
-    assert set(FIELDS) <= set(re.findall(r"`(\w+)`", page))
+    assert set(options_of()) <= set(re.findall(r"`(\w+)`", page))

@@ -11,7 +11,7 @@ from luban.adapters.targets import load_target
 from luban.training.footprint import row_bytes
 from luban.training.plan import make_plan
 from luban.training.policies.heads import Decoder, HeadAction
-from luban.training.policies.networks import initial_weights
+from luban.training.policies.networks import network_for
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.opening import World
@@ -92,8 +92,7 @@ def test_gymnasiums_own_forms_of_mask_are_obeyed(space, mask, tmp_path):
     with World(load_target(Cue, {"actions": space, "mask": mask})) as world:
         stepper = world.solo(1, 0)
     spec = PolicySpec(stepper.interface, "ppo", (4,))
-    outputs = stepper.interface.mask_width + stepper.interface.num_controls
-    Policy(spec, initial_weights(spec, np.random.default_rng(0), outputs, 1), {}).save(tmp_path / "p")
+    Policy(spec, network_for(spec).init(np.random.default_rng(0), 1), {}).save(tmp_path / "p")
     policy = Policy.read(tmp_path / "p")
     for given in (mask, stepper.mask[0]):
         np.testing.assert_equal(policy([0.5], given), space.sample(mask))

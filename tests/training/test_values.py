@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from luban.training.algorithms.base import JAX
+from luban.training.algorithms.jax_backend import JAX
 from luban.training.algorithms.ppo.loss import advantages
 
 STATES = (np.arange(3),)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from dataclasses import field, make_dataclass
+from dataclasses import Field, field, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,23 +15,24 @@ from cyclopts import Parameter
 from luban.adapters.targets import load_target
 from luban.adapters.targets.settings import parse_settings
 from luban.cli.common import ActionSpace, Interpreted, Settings
-from luban.training.options import ALGOS, FIELDS
+from luban.training.algorithms.registry import ALGORITHMS, options_of, owners
 
 Switch = Annotated[bool, Parameter(negative=())]
 
 
-def _flag(name: str) -> tuple[str, Any, Any]:
+def _flag(name: str, option: Field[Any]) -> tuple[str, Any, Any]:
     """Text that is None until typed: an env's recommendations and a TOML file yield only to what is typed."""
-    option = FIELDS[name]
-    algos = option.metadata["algos"]
+    algos = owners(name)
     default = "" if option.default is None else f" Default: {option.default}."
-    group = "Training options" if algos == ALGOS else f"Options of {', '.join(algos)}"
+    group = "Training options" if len(algos) == len(ALGORITHMS) else f"Options of {', '.join(algos)}"
     parameter = Parameter(help=option.metadata["help"] + default, group=group)
     return name, Annotated[bool | None if option.type is bool else str | None, parameter], field(default=None)
 
 
 Flags: Any = make_dataclass(
-    "Flags", [_flag(name) for name, option in FIELDS.items() if option.type is not dict], kw_only=True
+    "Flags",
+    [_flag(name, option) for name, option in options_of().items() if option.type is not dict],
+    kw_only=True,
 )
 Flags.__module__ = __name__  # Cyclopts does not look inside a class from the standard library
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from luban.training.options import Options
+from luban.training.algorithms.algorithm import Algorithm
 
 COOLING = 0.3  # of the steps so far
 SLOWEST_PACE = 0.02
@@ -15,11 +15,11 @@ class Budget:
     last_step: int | None = None  # once the run is ending early
     cooling_from: tuple[int, float] = (0, 1.0)  # the step, and the pace there
 
-    def progress(self, options: Options) -> float:
+    def progress(self, options: Algorithm) -> float:
         by_clock = self.seconds / (60 * options.minutes) if options.minutes else 0.0
         return min(1.0, max(by_clock, self.steps / (self.last_step or options.steps)))
 
-    def pace(self, options: Options) -> float:
+    def pace(self, options: Algorithm) -> float:
         """The share of the peak learning rate."""
         if self.last_step:
             start, pace = self.cooling_from
@@ -28,7 +28,7 @@ class Budget:
             pace = (1 - self.progress(options)) / options.anneal if options.anneal else 1.0
         return min(1.0, max(SLOWEST_PACE, pace))
 
-    def cool_down(self, options: Options) -> None:
+    def cool_down(self, options: Algorithm) -> None:
         """End soon, with the rate falling to zero: that last fall sharpens a policy."""
         if not self.last_step and (last := round(self.steps * (1 + COOLING))) < options.steps:
             self.cooling_from, self.last_step = (self.steps, self.pace(options)), last

@@ -1,6 +1,5 @@
 """How much memory training takes, and batches that keep it small."""
 
-import math
 import sys
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,21 +10,19 @@ import psutil
 
 from luban.errors import InputError
 from luban.spaces.leaves import storage_for
-from luban.training.options import Options
+from luban.training.algorithms.algorithm import Algorithm, Replaying
 from luban.training.policies import features
-from luban.training.policies.networks import layer_shapes
-from luban.training.policies.spec import Interface, PolicySpec
+from luban.training.policies.spec import Interface
 
 SAMPLE_BYTES = REPLAY_BYTES = 1 << 30  # fixed, so that the options are the same on every machine
 SMALLEST = {"num_envs": 8, "rollout": 8, "minibatch": 32}
-NETWORKS = {"ppo": 2, "dqn": 2, "sac": 4}
 BYTES_A_WEIGHT = 40  # itself, its gradient and two moments, and their copies in a step or a checkpoint
 
 
-def fitted(spec: PolicySpec, options: Options, given: Collection[str]) -> Options:
+def fitted(interface: Interface, options: Algorithm, given: Collection[str]) -> Algorithm:
     """Options whose batches, unless `given`, shrink to suit a large observation."""
-    row = row_bytes(spec.interface)
-    while _sample_bytes(spec, options) > SAMPLE_BYTES:
+    row = row_bytes(interface)
+    while _sample_bytes(interface, options) > SAMPLE_BYTES:
         free = [
             name for name, least in SMALLEST.items() if name not in given and getattr(options, name) > least
         ]
@@ -33,18 +30,12 @@ def fitted(spec: PolicySpec, options: Options, given: Collection[str]) -> Option
             break
         name = max(free, key=lambda name: getattr(options, name) / SMALLEST[name])
         options = replace(options, **{name: getattr(options, name) // 2})
-    needed = _sample_bytes(spec, options)
-    if options.algo != "ppo":
+    needed = _sample_bytes(interface, options)
+    needed += BYTES_A_WEIGHT * options.cost(interface).weights
+    if isinstance(options, Replaying):
         buffer = options.buffer or min(options.steps, 1_000_000, REPLAY_BYTES // (2 * row))
         options = replace(options, buffer=max(buffer, options.num_envs * (options.n_step + 1)))
         needed += 2 * row * options.buffer
-    if options.algo == "q":
-        needed += BYTES_A_WEIGHT * options.num_states * spec.interface.mask_width
-    else:
-        shapes = layer_shapes(spec, spec.interface.mask_width + spec.interface.num_controls)
-        needed += (
-            BYTES_A_WEIGHT * (NETWORKS[options.algo] - options.shared) * sum(map(math.prod, shapes.values()))
-        )
     if needed > (limit := _memory_limit()):
         raise InputError(
             f"these options need {needed / 2**30:,.1f} GiB, which is more than this machine has for it "
@@ -64,14 +55,12 @@ def affordable_copies(interface: Interface) -> int:
     return max(SMALLEST["num_envs"], SAMPLE_BYTES // (64 * (inputs + interface.mask_width)))
 
 
-def _sample_bytes(spec: PolicySpec, options: Options) -> float:
-    interface, batch = spec.interface, options.num_envs * options.rollout
-    if options.algo == "q":  # it keeps only each observation's state
-        return 8.0 * options.num_envs * row_bytes(interface)
-    rows = 3 * batch if options.algo == "ppo" else 4 * max(batch * options.replay_ratio, options.minibatch)
-    widths = sum(map(features.width, interface.observations)) + sum(options.hidden) + interface.mask_width
+def _sample_bytes(interface: Interface, options: Algorithm) -> float:
+    widths = options.cost(interface).activations
+    widths += sum(map(features.width, interface.observations)) if widths else 0
+    rows = max(min(options.minibatch, options.num_envs * options.rollout), options.num_envs)
     # The second part is a network's inputs and outputs, with their gradients.
-    return rows * row_bytes(interface) + 16 * max(min(options.minibatch, batch), options.num_envs) * widths
+    return options.rows_in_hand() * row_bytes(interface) + 16 * rows * widths
 
 
 def _memory_limit() -> int:

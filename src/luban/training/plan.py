@@ -1,14 +1,16 @@
 """Settles everything about a run before its folder is made, so that bad input leaves nothing behind."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
-from luban.training.defaults import Traits, blueprint_for, choose_algo, complete
-from luban.training.options import FIELDS, Options, checked, takes
+from luban.training.algorithms.algorithm import Algorithm, SelfPlay, Traits
+from luban.training.algorithms.registry import ALGORITHMS, options_of, owners, takes
+from luban.training.defaults import choose_algo, complete
+from luban.training.options import MOST_STEPS, checked
 from luban.training.policies.discretise import Discretiser
 from luban.training.policies.features import origins_of
 from luban.training.policies.policy import Policy
@@ -26,7 +28,7 @@ FOR_ANY_ALGO = ("gamma", "bots", "curriculum", "episode_limit", "eval_episodes")
 @dataclass(frozen=True)
 class Plan:
     target: Target
-    options: Options
+    options: Algorithm
     spec: PolicySpec
     compiled: bool
     reason: str  # for the choice of algorithm
@@ -40,9 +42,7 @@ class Plan:
 
     def record(self) -> dict[str, Any]:
         """The options that apply, as a run keeps them."""
-        options = asdict(self.options).items()
-        algo = self.options.algo
-        return {name: value for name, value in options if takes(algo, [name])}
+        return asdict(self.options)
 
 
 def make_plan(
@@ -59,7 +59,7 @@ def make_plan(
         given = _shape_of(start.spec, given) | given
         discretise = discretise or start.discretise
     if discretise:
-        given = {"algo": "q"} | given
+        given = {"algo": _names(lambda each: each.discretises)[0]} | given
     if {"steps", "minutes"} & set(given):
         advice = {name: value for name, value in advice.items() if name not in BUDGET}
 
@@ -68,33 +68,39 @@ def make_plan(
     intended = advice.get("algo", algo)
     if "algo" in given:
         algo, reason = given["algo"], "as asked"
-    elif "algo" in advice and takes(intended, given):
+    elif "algo" in advice and takes(ALGORITHMS[intended], given):
         algo, reason = intended, "as the env recommends"
-    elif not takes(algo, given):
+    elif not takes(ALGORITHMS[algo], given):
         algo, reason = choose_algo(traits, given)
     if algo != intended:
         advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
+    algorithm = ALGORITHMS[algo]
     for name in given:
-        if algo not in (algos := FIELDS[name].metadata["algos"]):
-            raise InputError(f"the option {name} belongs to {' and '.join(algos)}, but this run uses {algo}")
+        if not takes(algorithm, [name]):
+            raise InputError(
+                f"the option {name} belongs to {' and '.join(owners(name))}, but this run uses {algo}"
+            )
+    advice = {name: value for name, value in advice.items() if takes(algorithm, [name])}
 
     chosen = advice | given | {"algo": algo} | ({"bots": bots} if is_game(target) else {})
-    if traits.self_play and (algo != "ppo" or not bots):
+    if traits.self_play and not (issubclass(algorithm, SelfPlay) and bots):
+        able = " or ".join(_names(lambda each: issubclass(each, SelfPlay)))
         if not (bots and target.luban_class):
-            raise InputError("self-play needs ppo, and a game with at least one bot to be rated against")
+            raise InputError(f"self-play needs {able}, and a game with at least one bot to be rated against")
         target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
-        reason += f"; against the bot {bots[-1]}, as only ppo plays itself"
+        reason += f"; against the bot {bots[-1]}, as only {able} plays itself"
     source = None
-    if algo == "q":
+    if algorithm.discretises:
         discretise, source, states = _discretiser(target, discretise, chosen, start)
         traits = replace(traits, num_states=states)
     elif discretise:
-        raise InputError(f"a discretiser belongs to q, but this run uses {algo}")
+        able = " and ".join(_names(lambda each: each.discretises))
+        raise InputError(f"a discretiser belongs to {able}, but this run uses {algo}")
     if "discount" in settings and "discount" in target.settings and target.luban_class:
         if given.get("gamma", target.settings["discount"]) != target.settings["discount"]:
             raise InputError("the setting discount and the option gamma must be equal; give only one of them")
         chosen |= checked({"gamma": target.settings["discount"]})
-    options = complete(traits, chosen)
+    options = complete(algorithm, traits, chosen)
     if "discount" in settings and target.luban_class:
         target = target.with_settings(discount=options.gamma)
     for name in options.curriculum or ():
@@ -102,7 +108,7 @@ def make_plan(
             raise InputError(f"the curriculum names {name!r}, which is no setting. {suggest(name, settings)}")
     if start:
         require_readable(start.interface, traits.interface, "the policy to start from", ranges_may_move=True)
-    spec = blueprint_for(traits.interface, options, source)
+    spec = replace(options.policy_spec(traits.interface), discretiser=source)
     if spec.normalise:
         spec = replace(spec, origins=start.spec.origins if start else traits.origins)
     used = tuple(name for name in advice if name not in given)
@@ -125,7 +131,7 @@ def resumed_plan(
             f"a resumed run keeps its settings, so {changed[0]} cannot change. Start a new one with --init"
         )
     if {"steps", "minutes"} & set(given):
-        options |= {"steps": int(FIELDS["steps"].metadata["high"]), "minutes": None, "early_stop": False}
+        options |= {"steps": MOST_STEPS, "minutes": None, "early_stop": False}
     opened = runs.open_target(run, settings, target, "name it as `luban train TARGET --resume RUN`")
     traits = _inspect(opened, options.get("bots"), options["seed"])[0]
     with reading(folder / runs.CHECKPOINT):
@@ -140,13 +146,17 @@ def resumed_plan(
         )
     return Plan(
         opened,
-        Options(**options | given),
+        ALGORITHMS[options["algo"]](**options | given),
         spec,
         traits.compiled,
         "resumed",
         discretise,
         changed_env=changed_env,
     )
+
+
+def _names(test: Callable[[type[Algorithm]], bool]) -> list[str]:
+    return [algo for algo, algorithm in ALGORITHMS.items() if test(algorithm)]
 
 
 def _inspect(
@@ -178,12 +188,11 @@ def _inspect(
 
 def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that a policy's weights depend on."""
-    shape: dict[str, Any] = {"algo": spec.algo, "bins": spec.bins}
-    if spec.algo != "q":
-        shape = {name: getattr(spec, name) for name in ("algo", "hidden", "activation", "convolve")}
-        shape["normalise_observations"] = spec.normalise
-    if spec.algo == "ppo":
-        shape |= {"recurrent": spec.memory > 0, "shared": spec.shared}
+    shape = {
+        name: getattr(spec, name) for name in ("algo", "hidden", "activation", "convolve", "shared", "bins")
+    }
+    shape |= {"normalise_observations": spec.normalise, "recurrent": spec.memory > 0}
+    shape = {name: value for name, value in shape.items() if name in options_of(ALGORITHMS[spec.algo])}
     for name, value in shape.items():
         if given.get(name, value) != value:
             raise InputError(
@@ -200,7 +209,7 @@ def _discretiser(target: Target, given: Any, options: Mapping[str, Any], start: 
     function: Any
     if given and given is not own:
         named = load_target(given)
-        function, source, states = named.creator, named.name, len(start.weights["table"]) if start else None
+        function, source, states = named.creator, named.name, len(start.table) if start else None
     else:
         function, source, states = own, "env", getattr(target.creator, "num_states", None)
     if not (states := options.get("num_states", states)):

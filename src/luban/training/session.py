@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from os.path import getmtime
 from pathlib import Path
-from typing import Any, Protocol
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from luban.training import runs
+from luban.training.algorithms.algorithm import Learner, SelfPlay
 from luban.training.budget import Budget
 from luban.training.plan import Plan
-from luban.training.policies.networks import Weights
 from luban.training.policies.policy import Policy
 from luban.training.runs.changes import warn
 from luban.training.runs.metrics import Averages, MetricsLog
@@ -26,16 +27,6 @@ from luban.training.storage import prefixed, read_tensors, reading, under, write
 
 SECONDS_BETWEEN_CHECKPOINTS = 5
 ROW_GROWTH = 0.015  # each row of metrics covers this share of the steps before it
-
-
-class Learner(Protocol):
-    device: str
-
-    def update(self, pace: float, progress: float) -> tuple[int, dict[str, float]]: ...
-    def policy(self) -> Policy: ...
-    def adopt(self, policy: Policy) -> None: ...
-    def tensors(self) -> Weights: ...
-    def restore(self, tensors: Weights) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -65,7 +56,7 @@ class Session:
         seed = env_seed(self.options.seed, Use.TRAINING, self.budget.steps)
         self.rng = generator(self.options.seed, Use.TRAINING, self.budget.steps)
         self.league = None
-        if plan.self_play:
+        if plan.self_play and isinstance(self.options, SelfPlay):
             from luban.training.stepping.league import League
 
             self.league = League(world, self.options, seed, self.rng)
@@ -238,19 +229,7 @@ class Session:
         return f"{what} stopped being finite after {self.budget.steps:,} steps. The likely cause: {cause}"
 
     def _make_learner(self) -> Learner:
-        arguments = self.plan.spec, self.options, self.rng, self.stepper
-        if self.options.algo == "q":
-            from luban.training.algorithms.tabular import QLearning
-
-            return QLearning(*arguments, self.plan.discretise)
-        if self.options.algo == "dqn":
-            from luban.training.algorithms.dqn import DQN
-
-            return DQN(*arguments)
-        if self.options.algo == "sac":
-            from luban.training.algorithms.sac import SAC
-
-            return SAC(*arguments)
-        from luban.training.algorithms.ppo.learner import PPO
-
-        return PPO(*arguments)
+        options = self.options
+        learner = resolve_name(options.learner) if isinstance(options.learner, str) else options.learner
+        more = [self.plan.discretise] if options.discretises else []
+        return learner(self.plan.spec, options, self.rng, self.stepper, *more)

@@ -89,7 +89,7 @@ def train(
 ) -> TrainingResult:
     """Train an agent on `target`, and leave a run in `out` (by default a new folder under `runs/`).
 
-    `options` are those of `luban.training.options.Options`. They come before a TOML `config`, which comes
+    `options` are listed by `luban train --help`. They come before a TOML `config`, which comes
     before the env's `train_options`; `recommended=False` ignores those. `init` starts from another run's
     policy, and `resume` goes on with a run. `callback` gets an `Update` after each update, and stops the
     run by returning False. `discretise` gives Q-learning a state for each of a batch of observations.
@@ -116,10 +116,7 @@ def train(
             opened = _env_of(init, settings) if init and target is None else load_target(target, settings)
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
-        if plan.options.algo != "q":
-            from luban.training.algorithms.base import cached_programs
-
-            stack.enter_context(cached_programs())
+        stack.enter_context(plan.options.running())
         world = stack.enter_context(World(plan.target, plan.options.episode_limit))
         session = Session(plan, world, folder if resume else None)
         if resume:

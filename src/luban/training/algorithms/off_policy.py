@@ -8,25 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.spaces.leaves import Arrays
+from luban.training.algorithms.algorithm import OffPolicy
 from luban.training.algorithms.base import NetworkLearner
 from luban.training.algorithms.replay import Replay, Transitions, Wanderer
-from luban.training.options import Options
 from luban.training.policies.features import centred
 from luban.training.policies.heads import HeadAction
-from luban.training.policies.networks import Weights
+from luban.training.policies.networks.layers import Weights
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.stepper import Stepper
 
 
-class OffPolicy(NetworkLearner):
+class OffPolicyLearner(NetworkLearner):
     """`state["unit"]` is the reward that the critics count as 1. It is zero until a reward has been seen."""
 
+    options: OffPolicy
+
     def __init__(
-        self, spec: PolicySpec, options: Options, rng: np.random.Generator, stepper: Stepper
+        self, spec: PolicySpec, options: OffPolicy, rng: np.random.Generator, stepper: Stepper
     ) -> None:
-        super().__init__(spec, options, rng)
-        self.stepper, self.replay, self.wanderer = stepper, Replay(stepper, options), Wanderer(stepper, rng)
+        super().__init__(spec, options, rng, stepper)
+        self.replay, self.wanderer = Replay(stepper, options), Wanderer(stepper, rng)
         self.state = jax.device_put(self.first_state() | {"unit": np.float32(not options.normalise)})
         self.untrained = True
         self._fit = jax.jit(self._fit_all)

@@ -1,6 +1,7 @@
 """Gradient descent, with a rate that is given at each step so that a schedule needs no recompile."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,19 +9,21 @@ import numpy as np
 import optax
 from optax.contrib import MuonDimensionNumbers, muon
 
-from luban.training.options import Options
-
 MUON_STEP = 0.4  # its root mean square at a rate of 1, which is about what Adam's comes to
 
 
 class Optimiser:
-    def __init__(self, options: Options) -> None:
-        self.is_adam = options.optimiser == "adam"
+    def __init__(
+        self, max_grad_norm: float, weight_decay: float = 0, muon_for: Callable[[str], bool] | None = None
+    ) -> None:
+        """Adam, but for the matrices whose names `muon_for` accepts."""
+        self.is_adam = muon_for is None
         direction = optax.scale_by_adam(eps=1e-7)
-        if not self.is_adam:  # a rate of -1 leaves the bare direction
-            direction = muon(-1.0, muon_weight_dimension_numbers=_inner_matrices, consistent_rms=MUON_STEP)
-        decay = [optax.add_decayed_weights(options.weight_decay)] if options.weight_decay else []
-        self.transform = optax.chain(optax.clip_by_global_norm(options.max_grad_norm), direction, *decay)
+        if muon_for:  # a rate of -1 leaves the bare direction
+            matrices = partial(_matrices, muon_for)
+            direction = muon(-1.0, muon_weight_dimension_numbers=matrices, consistent_rms=MUON_STEP)
+        decay = [optax.add_decayed_weights(weight_decay)] if weight_decay else []
+        self.transform = optax.chain(optax.clip_by_global_norm(max_grad_norm), direction, *decay)
 
     def start(self, weights: Any) -> Any:
         if not self.is_adam:
@@ -37,9 +40,8 @@ class Optimiser:
         return jax.tree.map(lambda weight, step: weight - rate * step, weights, steps), state, report
 
 
-def _inner_matrices(weights: dict[str, Any]) -> dict[str, Any]:
-    """Muon suits these. The output layer and the biases are left to Adam."""
+def _matrices(accepts: Callable[[str], bool], weights: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: MuonDimensionNumbers() if np.ndim(array) == 2 and name != "head.weight" else None
+        name: MuonDimensionNumbers() if np.ndim(array) == 2 and accepts(name) else None
         for name, array in weights.items()
     }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luban.spaces.leaves import Arrays, Leaf, storage_for, take
-from luban.training.options import Options
+from luban.training.algorithms.algorithm import Replaying
 from luban.training.policies.heads import HeadAction
 from luban.training.stepping.stepper import Stepper
 
@@ -23,7 +23,7 @@ class Transitions(NamedTuple):
 class Replay:
     """A ring of [time, copy], in which a copy's steps follow one another, so that n-step sums are cheap."""
 
-    def __init__(self, stepper: Stepper, options: Options, leaves: tuple[Leaf, ...] | None = None) -> None:
+    def __init__(self, stepper: Stepper, options: Replaying, leaves: tuple[Leaf, ...] | None = None) -> None:
         """`leaves` describe what is kept of an observation, if not all of it."""
         self.stepper, self.options, interface = stepper, options, stepper.interface
         shape = max(options.buffer // stepper.rows, options.n_step + 1), stepper.rows

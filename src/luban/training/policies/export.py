@@ -13,7 +13,7 @@ from luban.spaces.leaves import Leaf
 from luban.training import runs
 from luban.training.policies.features import centred
 from luban.training.policies.heads import Decoder, HeadAction
-from luban.training.policies.networks import NUMPY, Backend
+from luban.training.policies.networks.layers import NUMPY, Backend
 from luban.training.policies.policy import MASK_KEY, Policy, decide
 from luban.training.storage import write_atomically
 
@@ -98,7 +98,7 @@ def _inputs(policy: Policy) -> Signature:
 def _run(backend: Backend, policy: Policy, inputs: dict[str, Any], physical: bool) -> dict[str, Any]:
     xp, interface = backend.xp, policy.interface
     if "state" in inputs:
-        outputs, memory = xp.take(policy.weights["table"], inputs["state"], 0).T, None
+        outputs, memory = xp.take(policy.table, inputs["state"], 0).T, None
     else:
         obs = [inputs[_input_name(leaf)] for leaf in interface.observations]
         for index, sensors in enumerate(interface.sensors or () if physical else ()):
@@ -146,7 +146,7 @@ def _random_inputs(policy: Policy, inputs: Signature, physical: bool) -> dict[st
     ranges: dict[str, Any] = {
         MASK_KEY: (0, 1),
         "memory": (-1, 1),
-        "state": (0, len(policy.weights.get("table", [])) - 1),
+        "state": (0, len(policy.table) - 1 if "state" in inputs else 0),
     }
     for index, leaf in enumerate(interface.observations):
         sensors = interface.sensors[index] if physical and interface.sensors else ()

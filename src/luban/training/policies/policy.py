@@ -12,11 +12,12 @@ from luban.spaces.masks import MASK_KEY, flags_of
 from luban.training.policies.discretise import Discretiser, discretised, state_numbers
 from luban.training.policies.features import centred
 from luban.training.policies.heads import Decoder, HeadAction, choose, draw_noise, legal_scores
-from luban.training.policies.networks import NUMPY, Backend, Weights, forward
-from luban.training.policies.spec import PolicySpec
+from luban.training.policies.networks import network_for
+from luban.training.policies.networks.layers import NUMPY, Backend, Weights
+from luban.training.policies.networks.protocol import Network
+from luban.training.policies.networks.spread import log_spread
+from luban.training.policies.spec import TABLE, PolicySpec
 from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
-
-LOG_STD_RANGE = (-5.0, 1.0)
 
 
 class Player(Protocol):
@@ -38,15 +39,7 @@ def decide(
     controls = outputs[interface.mask_width : interface.mask_width + interface.num_controls]
     if noise:
         controls = controls + xp.exp(log_spread(xp, spec, weights, outputs)) * noise.controls
-    return HeadAction(choices, xp.tanh(controls) if spec.algo == "sac" else controls)
-
-
-def log_spread(xp: Any, spec: PolicySpec, weights: Weights, outputs: Any) -> Any:
-    """The log standard deviation of the controls: learnt for each state by SAC, and overall by PPO."""
-    if spec.algo != "sac":
-        return weights["log_std"][:, None]
-    low, high = LOG_STD_RANGE
-    return low + (high - low) * (xp.tanh(outputs[spec.interface.num_controls :] + 1) + 1) / 2
+    return HeadAction(choices, xp.tanh(controls) if spec.squashed else controls)
 
 
 class Policy:
@@ -99,13 +92,26 @@ class Policy:
 
     def outputs(self, backend: Backend, obs: Arrays, memory: Any = None) -> tuple[Any, Any]:
         """Logits, control means or action values as [outputs, rows], and the new memory."""
-        if self.spec.algo != "q":
-            return forward(backend, self.spec, self.weights, self.scales, obs, memory)
-        return backend.xp.take(self.weights["table"], self.states(backend.xp, obs), 0).T, None
+        if self.spec.network != TABLE:
+            return self.network.apply(backend, self.weights, self.scales, obs, memory)
+        return backend.xp.take(self.table, self.states(backend.xp, obs), 0).T, None
+
+    @cached_property
+    def network(self) -> Network:
+        return network_for(self.spec)
+
+    @property
+    def table(self) -> np.ndarray:
+        """[states, actions], for a policy that is a table."""
+        return self.weights[TABLE]
+
+    @classmethod
+    def from_table(cls, spec: PolicySpec, table: np.ndarray, discretise: Discretiser | None) -> "Policy":
+        return cls(spec, {TABLE: table}, {}, discretise)
 
     def states(self, xp: Any, obs: Arrays) -> Any:
         if self.discretise:
-            return discretised(self.discretise, self.interface, obs, len(self.weights["table"]))
+            return discretised(self.discretise, self.interface, obs, len(self.table))
         return state_numbers(xp, self.interface, self.spec.bins, obs)
 
     def tensors(self) -> dict[str, np.ndarray]:

@@ -10,6 +10,10 @@ from luban.spaces.leaves import Leaf, heads_of, leaves_of
 
 Sensor = tuple[float, float, bool]  # low, high, and whether the reading is scaled to [-1, 1]
 
+STANDARD, TABLE = "standard", "table"
+# The first files left these to be told from the algorithm.
+IMPLIED: dict[str, dict[str, Any]] = {"q": {"network": TABLE}, "sac": {"squashed": True}}
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -80,13 +84,19 @@ class PolicySpec:
     bins: int = 0  # for a table over a Box
     discretiser: str | None = None  # for a table: "env", or the name of the user's function
     origins: tuple[tuple[float, ...], ...] = ()  # by leaf: what is taken from numbers too large for float32
+    network: str = STANDARD
+    squashed: bool = False  # whether controls go through tanh, with a spread that the network gives
+
+    @property
+    def action_outputs(self) -> int:
+        return self.interface.mask_width + self.interface.num_controls * (2 if self.squashed else 1)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "PolicySpec":
-        fields = _frozen(data)
+        fields = IMPLIED.get(data["algo"], {}) | _frozen(data)
         inner = fields.pop("interface")
         for name, kind in [("observations", Leaf), ("actions", Leaf), ("heads", Head)]:
             inner[name] = tuple(kind(**item) for item in inner[name])

@@ -126,11 +126,9 @@ class Display:
     def announce(self, plan: Plan, folder: Path, device: str) -> None:
         options = plan.options
         budget = f"{options.minutes:g} minutes" if options.minutes else f"{brief(options.steps)} steps"
-        model = "x".join(map(str, options.hidden)) + " network" if options.hidden else ""
-        model = f"table of {options.num_states:,} states" if options.algo == "q" else model
         self.say(f"Training {plan.target.name} with {options.algo.upper()} ({plan.reason}) into {folder}")
         self.say(
-            f"{options.num_envs} copies, {model}, gamma {options.gamma:g}, "
+            f"{options.num_envs} copies, {options.model()}, gamma {options.gamma:g}, "
             f"{'up to ' if options.early_stop else ''}{budget}, on the {device.upper()}."
             + (f" The env recommends: {', '.join(plan.recommended)}." if plan.recommended else "")
         )

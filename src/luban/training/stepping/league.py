@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from luban.training.algorithms.base import CompiledPolicy
-from luban.training.options import Options
+from luban.training.algorithms.algorithm import SelfPlay
+from luban.training.algorithms.jax_backend import CompiledPolicy
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.games import GameStepper, Rival
@@ -19,7 +19,7 @@ GAMES_REMEMBERED = 200
 
 
 class League:
-    def __init__(self, world: World, options: Options, seed: int, rng: np.random.Generator) -> None:
+    def __init__(self, world: World, options: SelfPlay, seed: int, rng: np.random.Generator) -> None:
         self.options, self.rng = options, rng
         self.bots = options.bots
         copies = options.num_envs

@@ -15,7 +15,8 @@ from luban.adapters.targets import Target
 from luban.errors import InputError, LubanError
 from luban.model.declarations import declarations_of
 from luban.model.fields import Range, Role
-from luban.training.options import FIELDS, checked
+from luban.training.algorithms.registry import options_of
+from luban.training.options import checked
 from luban.training.plan import make_plan
 
 MOST_RUNS = 10_000
@@ -105,7 +106,9 @@ def variants_of(
 def _axis(target: Target, typed: str, values: Any, options: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     name = typed.removeprefix(SETTING).removeprefix(OPTION).replace("-", "_")
     kind = (
-        OPTION if typed.startswith(OPTION) or (name in FIELDS and not typed.startswith(SETTING)) else SETTING
+        OPTION
+        if typed.startswith(OPTION) or (name in options_of() and not typed.startswith(SETTING))
+        else SETTING
     )
     if kind == OPTION and "." not in typed and _takes(target, name):
         raise InputError(

@@ -1,1 +1,69 @@
-"""Proximal policy optimisation: its rollouts, its loss and its learner."""
+"""Proximal policy optimisation: its options and defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from luban.training.algorithms.algorithm import (
+    NetworkAlgorithm,
+    SelfPlay,
+    Traits,
+)
+from luban.training.algorithms.fields import CHOSEN, amount, count, option, share
+from luban.training.policies.spec import Interface, PolicySpec
+
+
+@dataclass(frozen=True)
+class PPO(NetworkAlgorithm, SelfPlay):
+    learner = "luban.training.algorithms.ppo.learner:PPOLearner"
+
+    epochs: int = count(CHOSEN, "Passes over each rollout.", high=1000)
+    gae_lambda: float = share(CHOSEN, "How far advantages look ahead.")
+    clip: float = amount(0.2, "How far an action's probability may move in one update.", low=1e-6)
+    entropy: float = amount(0.01, "Bonus for varied choices; it falls with the learning rate.")
+    entropy_floor: float = share(CHOSEN, "The bonus grows while entropy is below this share of its start.")
+    control_entropy: float = amount(0.0, "The same bonus for continuous controls.")
+    initial_std: float = amount(0.6, "Starting noise of controls whose range is -1 to 1.", low=1e-6)
+    target_kl: float = amount(0.03, "The actor slows while its updates exceed this; 0 for never.")
+    shared: bool = option(False, "One network for actor and critic, at half the cost.")
+    value_weight: float = amount(1.0, "Weight of the critic's loss in a shared network.")
+    overlap: bool = option(False, "Play the next rollout while learning, with a policy one update old.")
+    optimiser: str = option(
+        "adam", "adam, or muon, which learns more from many inputs.", choices=("adam", "muon")
+    )
+    weight_decay: float = amount(0.0, "Shrinks weights by this times the learning rate in each step.")
+    recurrent: bool = option(False, "Give the policy a memory (a GRU).")
+    stochastic: bool = option(False, "The saved policy draws its actions, where it would take the best.")
+
+    @classmethod
+    def suits(cls, traits: Traits, given: Mapping[str, Any]) -> str | None:
+        if traits.self_play:
+            return "self-play"
+        return "a compiled env, where steps are cheap" if traits.compiled else "it fits these spaces"
+
+    @classmethod
+    def defaults(cls, traits: Traits) -> dict[str, Any]:
+        small = traits.inputs <= 12 and not traits.self_play
+        shared = {
+            "hidden": (64, 64) if small else (128, 128),
+            "activation": "relu" if traits.compiled else "tanh",
+            "max_grad_norm": 1.0,
+        }
+        if not traits.compiled:
+            batch = {"num_envs": 16, "rollout": 64, "minibatch": 256, "epochs": 8, "entropy_floor": 0.0}
+            return shared | batch | {"learning_rate": 1.5e-3, "gae_lambda": 0.95}
+        batch = {"num_envs": 256, "rollout": 32, "minibatch": 1024, "epochs": 2, "entropy_floor": 0.4}
+        if (traits.max_steps or 0) > 500:
+            batch |= {"rollout": 64, "minibatch": 2048}
+        return shared | batch | {"learning_rate": 3e-3 if small else 2e-3, "gae_lambda": 0.9}
+
+    def policy_spec(self, interface: Interface) -> PolicySpec:
+        memory = min(self.hidden[-1], 128) if self.recurrent else 0
+        spec = super().policy_spec(interface)
+        return replace(spec, memory=memory, stochastic=self.stochastic, shared=self.shared)
+
+    def networks(self) -> int:
+        return 1 if self.shared else 2
+
+    def passes(self) -> float:
+        return self.networks() * (1 + 3 * self.epochs)

@@ -9,12 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.spaces.leaves import Arrays
-from luban.training.algorithms.base import JAX, NetworkLearner
+from luban.training.algorithms.base import NetworkLearner
+from luban.training.algorithms.jax_backend import JAX
+from luban.training.algorithms.optimiser import Optimiser
+from luban.training.algorithms.ppo import PPO
 from luban.training.algorithms.ppo.loss import Samples, actor_loss, advantages, critic_loss
 from luban.training.algorithms.ppo.rollout import Rollout, flat, unroll
-from luban.training.options import Options
 from luban.training.policies.features import centred
-from luban.training.policies.networks import Weights, forward, initial_weights
+from luban.training.policies.networks.layers import Weights
+from luban.training.policies.networks.spread import first_spread
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.stepper import Stepper
@@ -23,25 +26,25 @@ MOST_BOOST = 30  # of the entropy bonus
 RETURN_MEMORY = 0.9  # of the running mean and spread of returns, per update
 
 
-class PPO(NetworkLearner):
+class PPOLearner(NetworkLearner):
     """Acting needs no critic, so a separate one learns on another core while the next rollout is played.
 
     With `overlap` the actor does too, and the rollout is played by the actor as it was before that lesson.
     """
 
-    def __init__(
-        self, spec: PolicySpec, options: Options, rng: np.random.Generator, stepper: Stepper
-    ) -> None:
-        super().__init__(spec, options, rng)
-        self.stepper, self.rollout = stepper, Rollout(spec, stepper, options, rng)
-        interface, self.num_values = self.interface, 1 + stepper.in_turns
-        outputs = interface.mask_width + interface.num_controls + options.shared * self.num_values
-        nets = {"actor": initial_weights(spec, rng, outputs, 0.01)}
-        if interface.num_controls:
-            nets["actor"]["log_std"] = np.full(interface.num_controls, np.log(options.initial_std), "f")
+    options: PPO
+
+    def __init__(self, spec: PolicySpec, options: PPO, rng: np.random.Generator, stepper: Stepper) -> None:
+        super().__init__(spec, options, rng, stepper)
+        muon_for = self.actor.is_inner if options.optimiser == "muon" else None
+        self.optimiser = Optimiser(options.max_grad_norm, options.weight_decay, muon_for)
+        self.rollout, self.num_values = Rollout(spec, stepper, options, rng), 1 + stepper.in_turns
+        actor = self.actor.init(rng, 0.01, options.shared * self.num_values)
+        nets = {"actor": actor | first_spread(spec, options.initial_std)}
         if not options.shared:
-            nets["critic"] = initial_weights(spec, rng, self.num_values, 0.0)
-        self.critic = list(nets)[-1]  # the name of the network that estimates values
+            nets["critic"] = self.critic.init(rng, 0.0, self.num_values)
+        self.networks = {"actor": self.actor, "critic": self.critic}
+        self.valuer = list(nets)[-1]  # the name of the network that estimates values
         self.state = jax.device_put(
             nets | {f"{name}_adam": self.optimiser.start(net) for name, net in nets.items()}
         )
@@ -61,7 +64,7 @@ class PPO(NetworkLearner):
         rollout.collect(self._player or self.state["actor"], scales)
         report = self._lesson_report()
         mean, spread, _ = np.asarray(self.state["returns"])
-        rollout.appraise(self.state[self.critic], scales, mean, spread, self.options.gamma)
+        rollout.appraise(self.state[self.valuer], scales, mean, spread, self.options.gamma)
         samples, explained = self._with_targets()
         report |= self._learn(samples, scales, memory, pace)
         self.normaliser.update(flat(rollout.samples.obs), self.rng)
@@ -74,7 +77,7 @@ class PPO(NetworkLearner):
         memory = np.zeros((len(obs[0]), self.spec.memory), "f") if self.spec.memory else None
         mean, spread, _ = np.asarray(self.state["returns"])
         return mean + spread * self.rollout.estimates(
-            self.state[self.critic], self.normaliser.scales(), obs, acting, memory
+            self.state[self.valuer], self.normaliser.scales(), obs, acting, memory
         )
 
     def policy(self) -> Policy:
@@ -126,12 +129,8 @@ class PPO(NetworkLearner):
         new_spread = max(np.sqrt(variance), 0.01 * abs(new_mean), 1e-12)
         self.state["returns"] = np.array([new_mean, new_spread, count + 1], "f")
         if count:  # an untrained critic has no estimates worth keeping
-            critic = self.state[self.critic]
-            weight, bias = np.array(critic["head.weight"]), np.array(critic["head.bias"])
-            own = slice(-self.num_values, None)
-            weight[:, own] *= spread / new_spread
-            bias[own] = (spread * bias[own] + mean - new_mean) / new_spread
-            critic["head.weight"], critic["head.bias"] = weight, bias
+            change = self.num_values, spread / new_spread, (mean - new_mean) / new_spread
+            self.state[self.valuer] = self.networks[self.valuer].rescaled(self.state[self.valuer], *change)
 
     def _learn(self, samples: Samples, scales: Weights, memory: Any, pace: float) -> dict[str, float]:
         options, state, size = self.options, self.state, self.rollout.rewards.size
@@ -187,15 +186,15 @@ class PPO(NetworkLearner):
                 sequences = jax.tree.map(lambda array: array[:, index], samples)
                 batch, outputs = (
                     flat(sequences),
-                    unroll(self.spec, weights, scales, sequences, memory[index]),
+                    unroll(self.networks[name], weights, scales, sequences, memory[index]),
                 )
             else:
                 batch = jax.tree.map(lambda array: jnp.take(array, index, 0, mode="clip"), samples)
-                outputs = forward(JAX, self.spec, weights, scales, batch.obs)[0]
+                outputs = self.networks[name].apply(JAX, weights, scales, batch.obs)[0]
             total, report = 0, dict[str, Any]()
             if name == "actor":
-                total, report = actor_loss(self.interface, weights, outputs, batch, self.options.clip, bonus)
-            if name == self.critic:
+                total, report = actor_loss(self.spec, weights, outputs, batch, self.options.clip, bonus)
+            if name == self.valuer:
                 error, more = critic_loss(outputs, batch)
                 total, report = total + self.options.value_weight * error, report | more
             return total, report

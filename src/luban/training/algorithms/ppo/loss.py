@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.training.policies.heads import HeadAction, by_head, head_scores, legal_scores
-from luban.training.policies.networks import Weights
-from luban.training.policies.spec import Interface
+from luban.training.policies.networks.layers import Weights
+from luban.training.policies.networks.spread import log_spread
+from luban.training.policies.spec import PolicySpec
 
 DUAL_CLIP = 3.0  # bounds the loss of a bad action that has become far more likely
 
@@ -43,11 +44,12 @@ def advantages(
     return estimates
 
 
-def likelihood(interface: Interface, weights: Weights, outputs: Any, mask: Any, action: HeadAction) -> Any:
+def likelihood(spec: PolicySpec, weights: Weights, outputs: Any, mask: Any, action: HeadAction) -> Any:
     """The log probability of each row's action, and the entropies of its choices and its controls.
 
     Only the heads that the first choice uses count.
     """
+    interface = spec.interface
     tables = by_head(jnp, interface, legal_scores(jnp, interface, outputs, mask))
     log_probability = choice_entropy = control_entropy = jnp.zeros(outputs.shape[1])
     chooser = control = 0
@@ -65,7 +67,7 @@ def likelihood(interface: Interface, weights: Weights, outputs: Any, mask: Any, 
             chooser += 1
         else:
             span = slice(control, control + head.size)
-            log_std = weights["log_std"][span, None]
+            log_std = log_spread(jnp, spec, weights, outputs)[span]
             deviation = (action.controls[span] - outputs[interface.mask_width :][span]) * jnp.exp(-log_std)
             log_probability -= used * (deviation**2 / 2 + log_std + np.log(2 * np.pi) / 2).sum(0)
             control_entropy += used * (log_std + np.log(2 * np.pi * np.e) / 2).sum()
@@ -74,17 +76,17 @@ def likelihood(interface: Interface, weights: Weights, outputs: Any, mask: Any, 
 
 
 def actor_loss(
-    interface: Interface, weights: Weights, outputs: Any, batch: Samples, clip: Any, entropy_bonus: Any
+    spec: PolicySpec, weights: Weights, outputs: Any, batch: Samples, clip: Any, entropy_bonus: Any
 ) -> tuple[Any, dict[str, Any]]:
+    interface = spec.interface
+
     def mean(values: Any) -> Any:
         if batch.acting is None:
             return values.mean()
         return jnp.where(batch.acting, values, 0).sum() / jnp.maximum(batch.acting.sum(), 1)
 
     action = jax.tree.map(jnp.transpose, HeadAction(batch.choices, batch.controls))
-    log_probability, choice_entropy, control_entropy = likelihood(
-        interface, weights, outputs, batch.mask, action
-    )
+    log_probability, choice_entropy, control_entropy = likelihood(spec, weights, outputs, batch.mask, action)
     log_ratio = jnp.clip(log_probability - batch.log_probability, -20, 5)
     ratio, advantage = jnp.exp(log_ratio), batch.advantage
     gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)

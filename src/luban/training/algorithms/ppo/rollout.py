@@ -8,12 +8,14 @@ import numpy as np
 
 from luban.engine.aligned import aligned_zeros
 from luban.spaces.leaves import Arrays, storage_for, take
-from luban.training.algorithms.base import JAX
+from luban.training.algorithms.jax_backend import JAX
+from luban.training.algorithms.ppo import PPO
 from luban.training.algorithms.ppo.loss import Samples, likelihood, value_of
-from luban.training.options import Options
 from luban.training.policies.features import centred
 from luban.training.policies.heads import HeadAction, draw_noise
-from luban.training.policies.networks import Weights, forward, remember, trunk
+from luban.training.policies.networks import network_for
+from luban.training.policies.networks.layers import Weights
+from luban.training.policies.networks.protocol import Network
 from luban.training.policies.policy import decide
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.stepper import Stepper
@@ -22,11 +24,10 @@ from luban.training.stepping.stepper import Stepper
 class Rollout:
     """Buffers of [time, rows], filled anew for each update."""
 
-    def __init__(
-        self, spec: PolicySpec, stepper: Stepper, options: Options, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, spec: PolicySpec, stepper: Stepper, options: PPO, rng: np.random.Generator) -> None:
         self.spec, self.interface, self.stepper, self.rng = spec, spec.interface, stepper, rng
         interface, steps, rows = self.interface, options.rollout, stepper.rows
+        self.actor, self.critic = network_for(spec), network_for(spec, acts=spec.shared)
 
         def buffer(width: int, dtype: type) -> Any:
             return aligned_zeros((steps, rows, width), dtype) if width else None
@@ -122,9 +123,9 @@ class Rollout:
     def _decide(
         self, actor: Weights, scales: Weights, obs: Arrays, mask: Any, acting: Any, memory: Any, noise: Any
     ) -> Any:
-        outputs, after = forward(JAX, self.spec, actor, scales, obs, memory)
+        outputs, after = self.actor.apply(JAX, actor, scales, obs, memory)
         action = decide(JAX, self.spec, actor, outputs, mask, noise)
-        log_probability = likelihood(self.interface, actor, outputs, mask, action)[0]
+        log_probability = likelihood(self.spec, actor, outputs, mask, action)[0]
         value = value_of(outputs, acting) if self.spec.shared else jnp.zeros_like(log_probability)
         return action, jnp.stack([log_probability, value]), _kept(memory, after, acting)
 
@@ -133,7 +134,7 @@ class Rollout:
     ) -> Any:
         def advance(memory: Any, now: Any) -> Any:
             obs, acting, ended = now
-            outputs, after = forward(JAX, self.spec, critic, scales, obs, memory)
+            outputs, after = self.critic.apply(JAX, critic, scales, obs, memory)
             after = _kept(memory, after, acting)
             return _cleared(after, ended), (value_of(outputs, acting), after)
 
@@ -141,18 +142,19 @@ class Rollout:
         return values, memories, memory
 
 
-def unroll(spec: PolicySpec, weights: Weights, scales: Weights, sequences: Samples, memory: Any) -> Any:
-    """A recurrent network's outputs for whole sequences. Only the recurrent unit has to go step by step."""
-    x = trunk(JAX, spec, weights, scales, flat(sequences.obs))
-    inputs = JAX.layer(weights, "gru.input", x).reshape(*sequences.ended.shape, -1)
+def unroll(network: Network, weights: Weights, scales: Weights, sequences: Samples, memory: Any) -> Any:
+    """A recurrent network's outputs for whole sequences."""
 
-    def advance(memory: Any, now: Any) -> Any:
-        inputs, acting, ended = now
-        after = remember(JAX, weights, spec.memory, inputs, memory)
-        return _cleared(_kept(memory, after, acting), ended), after
+    def scan(remember: Any, inputs: Any) -> Any:
+        def advance(memory: Any, now: Any) -> Any:
+            inputs, acting, ended = now
+            after = remember(inputs, memory)
+            return _cleared(_kept(memory, after, acting), ended), after
 
-    states = jax.lax.scan(advance, memory, (inputs, sequences.acting, sequences.ended))[1]
-    return JAX.layer(weights, "head", jnp.concatenate([x, flat(states)], 1)).T
+        inputs = inputs.reshape(*sequences.ended.shape, -1)
+        return flat(jax.lax.scan(advance, memory, (inputs, sequences.acting, sequences.ended))[1])
+
+    return network.apply(JAX, weights, scales, flat(sequences.obs), scan=scan)[0]
 
 
 def flat(tree: Any) -> Any:

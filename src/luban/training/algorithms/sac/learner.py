@@ -8,23 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.spaces.leaves import Arrays
-from luban.training.algorithms.base import JAX
-from luban.training.algorithms.off_policy import OffPolicy
+from luban.training.algorithms.jax_backend import JAX
+from luban.training.algorithms.off_policy import OffPolicyLearner
 from luban.training.algorithms.replay import Transitions
 from luban.training.policies.heads import HeadAction
-from luban.training.policies.networks import Weights, forward, initial_weights, trunk
-from luban.training.policies.policy import decide, log_spread
+from luban.training.policies.networks.layers import Weights
+from luban.training.policies.networks.spread import log_spread
+from luban.training.policies.policy import decide
 
 FIRST_TEMPERATURE = 0.05  # in units of the usual reward
 NOISE_MEMORY = 0.7  # how much of the exploring noise carries over to the next step
 
 
-class SAC(OffPolicy):
+class SACLearner(OffPolicyLearner):
     def first_state(self) -> dict[str, Any]:
         controls = self.interface.num_controls
         self.drift = self.rng.standard_normal((controls, self.stepper.rows), np.float32)
-        actor = initial_weights(self.spec, self.rng, 2 * controls, 0.01)
-        critics = [initial_weights(self.spec, self.rng, 1, 0.1, controls) for _ in range(2)]
+        actor = self.actor.init(self.rng, 0.01)
+        critics = [self.critic.init(self.rng, 0.1, 1, controls) for _ in range(2)]
         learnt = {
             "actor": actor,
             "critics": critics,
@@ -82,9 +83,8 @@ class SAC(OffPolicy):
 
     def values(self, critics: list[Weights], scales: Weights, obs: Arrays, controls: Any) -> Any:
         """[critic, rows], in units of `state["unit"]`."""
-        hidden = [trunk(JAX, self.spec, critic, scales, obs, controls) for critic in critics]
-        return jnp.stack(
-            [JAX.layer(critic, "head", x)[:, 0] for critic, x in zip(critics, hidden, strict=True)]
+        return jnp.concatenate(
+            [self.critic.apply(JAX, each, scales, obs, extra=controls)[0] for each in critics]
         )
 
     @cached_property
@@ -93,7 +93,7 @@ class SAC(OffPolicy):
 
     def _draw(self, actor: Weights, scales: Weights, obs: Arrays, noise: Any) -> tuple[Any, Any]:
         """Controls as [controls, rows], and the log density of each row's."""
-        outputs = forward(JAX, self.spec, actor, scales, obs)[0]
+        outputs = self.actor.apply(JAX, actor, scales, obs)[0]
         controls = decide(JAX, self.spec, actor, outputs, None, HeadAction(None, noise)).controls
         log_std = log_spread(jnp, self.spec, actor, outputs)
         unsquashed = outputs[: len(noise)] + jnp.exp(log_std) * noise

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from luban.spaces.leaves import Arrays, Leaf
+from luban.training.algorithms.q import Q
 from luban.training.algorithms.replay import Replay, Transitions, Wanderer
-from luban.training.options import Options
 from luban.training.policies.discretise import Discretiser
 from luban.training.policies.heads import HeadAction
-from luban.training.policies.networks import Weights
+from luban.training.policies.networks.layers import Weights
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.stepper import Stepper
@@ -18,21 +18,21 @@ STATE = Leaf((), (), "int32", True, (0.0,), (np.inf,))
 EXPLORING = 0.1  # the share of the budget over which epsilon falls
 
 
-class QLearning:
+class QLearner:
     device = "cpu"
 
     def __init__(
         self,
         spec: PolicySpec,
-        options: Options,
+        options: Q,
         rng: np.random.Generator,
         stepper: Stepper,
         discretise: Discretiser | None,
     ) -> None:
         self.options, self.rng, self.stepper = options, rng, stepper
         shape = options.num_states, spec.interface.mask_width
-        self.live = Policy(spec, {"table": np.zeros(shape)}, {}, discretise)
-        self.table = self.live.weights["table"]
+        self.live = Policy.from_table(spec, np.zeros(shape), discretise)
+        self.table = self.live.table
         self.updates = np.zeros(shape, np.float32)  # of each value
         self.replay, self.wanderer = Replay(stepper, options, (STATE,)), Wanderer(stepper, rng)
 
@@ -77,10 +77,10 @@ class QLearning:
         tried = self.updates > 0
         lowest = self.table.min(1, keepdims=True)
         table = np.where(tried | ~tried.any(1, keepdims=True), self.table, lowest - 1 - np.abs(lowest))
-        return Policy(self.live.spec, {"table": table.astype(np.float32)}, {}, self.live.discretise)
+        return Policy.from_table(self.live.spec, table.astype(np.float32), self.live.discretise)
 
     def adopt(self, policy: Policy) -> None:
-        self.table[:] = policy.weights["table"]
+        self.table[:] = policy.table
         self.updates[:] = 10 * (self.table != 0).any(1, keepdims=True)
 
     def tensors(self) -> Weights:

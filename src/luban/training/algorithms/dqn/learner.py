@@ -8,18 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from luban.spaces.leaves import Arrays
-from luban.training.algorithms.base import JAX
-from luban.training.algorithms.off_policy import OffPolicy
+from luban.training.algorithms.dqn import DQN
+from luban.training.algorithms.jax_backend import JAX
+from luban.training.algorithms.off_policy import OffPolicyLearner
 from luban.training.algorithms.replay import Transitions
 from luban.training.policies.heads import HeadAction, legal_scores
-from luban.training.policies.networks import Weights, forward, initial_weights
+from luban.training.policies.networks.layers import Weights
 
 EXPLORING = 0.15  # the share of the budget over which epsilon falls
 
 
-class DQN(OffPolicy):
+class DQNLearner(OffPolicyLearner):
+    options: DQN
+
     def first_state(self) -> dict[str, Any]:
-        weights = initial_weights(self.spec, self.rng, self.interface.mask_width, 0.1)
+        weights = self.actor.init(self.rng, 0.1)
         return {"actor": weights, "target": weights, "adam": self.optimiser.start(weights)}
 
     def explore(self, scales: Weights, obs: Arrays, mask: Any, progress: float) -> HeadAction:
@@ -50,9 +53,9 @@ class DQN(OffPolicy):
         return jax.jit(self._choose)
 
     def _choose(self, weights: Weights, scales: Weights, obs: Arrays, mask: Any) -> Any:
-        values = forward(JAX, self.spec, weights, scales, obs)[0]
+        values = self.actor.apply(JAX, weights, scales, obs)[0]
         return legal_scores(jnp, self.interface, values, mask).argmax(0)
 
     def _value(self, weights: Weights, scales: Weights, obs: Arrays, choices: Any) -> Any:
-        values = forward(JAX, self.spec, weights, scales, obs)[0]
+        values = self.actor.apply(JAX, weights, scales, obs)[0]
         return jnp.where(np.arange(len(values))[:, None] == choices, values, 0).sum(0)

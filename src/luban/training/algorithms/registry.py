@@ -1,0 +1,27 @@
+"""The algorithms, by name. With none named, training takes the first that suits the env."""
+
+from collections.abc import Iterable
+from dataclasses import Field, fields
+from typing import Any
+
+from luban.training.algorithms.algorithm import Algorithm
+from luban.training.algorithms.dqn import DQN
+from luban.training.algorithms.ppo import PPO
+from luban.training.algorithms.q import Q
+from luban.training.algorithms.sac import SAC
+
+ALGORITHMS: dict[str, type[Algorithm]] = {"q": Q, "sac": SAC, "ppo": PPO, "dqn": DQN}
+
+
+def options_of(*algorithms: type[Algorithm]) -> dict[str, Field[Any]]:
+    """By default, of all that are registered."""
+    return {option.name: option for each in algorithms or ALGORITHMS.values() for option in fields(each)}
+
+
+def takes(algorithm: type[Algorithm], names: Iterable[str]) -> bool:
+    return set(names) <= set(options_of(algorithm))
+
+
+def owners(name: str) -> list[str]:
+    """The algorithms that have an option."""
+    return sorted(algo for algo, algorithm in ALGORITHMS.items() if takes(algorithm, [name]))

@@ -47,7 +47,7 @@ def prepared(envs, count=31):
     """Random actions that ignore masks; an illegal one is replaced by the env, and that is timed."""
     envs.reset(seed=0)
     rng = np.random.default_rng(0)
-    return [envs.action_layout.sample(rng, (envs.num_envs, *envs.batch.plan.lead)) for _ in range(count)]
+    return [envs.action_layout.sample(rng, (envs.num_envs, *envs.batch.blueprint.lead)) for _ in range(count)]
 
 
 def batch(target, size, **options):

@@ -51,7 +51,7 @@ def speed():
             count,
             f"{np.mean(units):.1f}",
             f"{rate / 1e6:.2f}M",
-            f"{games.batch.plan.record.dtype.itemsize:,}",
+            f"{games.batch.blueprint.record.dtype.itemsize:,}",
         )
 
     print_table(

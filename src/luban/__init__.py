@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from luban.adapters.trainers import tianshou_env as tianshou_env
     from luban.doctor import assert_healthy as assert_healthy
     from luban.doctor import check as check
-    from luban.engine.snapshot import Snapshot as Snapshot
+    from luban.engine.memory.snapshot import Snapshot as Snapshot
     from luban.render.canvas import Canvas as Canvas
     from luban.render.window import Keys as Keys
     from luban.training.policies.export import export as export
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Canvas": "luban.render.canvas",
     "Keys": "luban.render.window",
-    "Snapshot": "luban.engine.snapshot",
+    "Snapshot": "luban.engine.memory.snapshot",
     "make": "luban.adapters.making",
     "make_vec": "luban.adapters.making",
     "make_games": "luban.adapters.making",

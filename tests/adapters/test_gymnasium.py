@@ -27,7 +27,7 @@ def test_every_shipped_env_passes_gymnasiums_checker(name, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     env = gym.make(f"luban:luban/{name}-v0")
     check_env(env.unwrapped, skip_render_check=name != "CartPole")
-    assert env.spec.max_episode_steps in (None, env.unwrapped.batch.plan.max_steps)
+    assert env.spec.max_episode_steps in (None, env.unwrapped.batch.blueprint.max_steps)
 
 
 def test_cartpole_follows_gymnasiums_step_by_step():

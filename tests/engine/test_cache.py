@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from luban.engine.compiler import cache
+from luban.compiler.native import cache
 
 HELPERS = """
 import numpy as np
@@ -86,7 +86,7 @@ def test_a_folder_that_cannot_be_written_costs_only_time(project):
 def test_the_entries_used_longest_ago_are_evicted(tmp_path, monkeypatch):
     monkeypatch.setenv("LUBAN_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "MOST_BYTES", 2500)
-    built = cache.Built(bytes(1000), 1, [], [])
+    built = cache.Built(bytes(1000), [], {})
     for age, key in enumerate(["old", "older"], start=1):
         cache.store(key, built)
         os.utime(cache.folder() / key, (1000 - age, 1000 - age))

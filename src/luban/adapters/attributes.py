@@ -13,7 +13,7 @@ class RulesAttributes:
         holder = vars(self).get("game", self)
         if name.startswith("_") or (batch := vars(holder).get("batch")) is None:
             return None
-        return holder if _is_declared(name, batch.plan) or hasattr(batch.plan.cls, name) else None
+        return holder if _is_declared(name, batch.blueprint) or hasattr(batch.blueprint.cls, name) else None
 
     def __setattr__(self, name: str, value: Any) -> None:
         holder = name not in vars(self) and self._holder_of(name)
@@ -26,13 +26,13 @@ class RulesAttributes:
 
         def __getattr__(self, name: str) -> Any:
             holder = self._holder_of(name)
-            if holder is not None and _is_declared(name, holder.batch.plan):
+            if holder is not None and _is_declared(name, holder.batch.blueprint):
                 return holder.get(name)
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
 
-def _is_declared(name: str, plan: Any) -> bool:
-    return name in plan.declarations or name in plan.settings
+def _is_declared(name: str, blueprint: Any) -> bool:
+    return name in blueprint.declarations or name in blueprint.settings
 
 
 def _is_own_call(view: Any, caller: FrameType) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from luban.adapters.attributes import RulesAttributes
 from luban.adapters.discount import DiscountFollower
 from luban.engine.batch import Batch, Rows
-from luban.engine.root import Status
-from luban.engine.snapshot import Snapshot
+from luban.engine.declared.record import Status
+from luban.engine.memory.snapshot import Snapshot
 from luban.errors import InputError, suggest
 from luban.model.actions import ActionLayout
 from luban.model.env import Env
@@ -40,16 +40,22 @@ class BatchView(RulesAttributes):
                 f"there is no render mode {render_mode!r}. {suggest(render_mode or '', RENDER_MODES)}"
             )
         self.batch, self.render_mode = Batch(class_of(rules), count, **options), render_mode
-        plan = self.batch.plan
-        if plan.shaped and "discount" not in options:
+        blueprint = self.batch.blueprint
+        if blueprint.shaped and "discount" not in options:
             self._follower = DiscountFollower(self.batch)
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": plan.cls.fps, "name": plan.cls.__name__}
-        positions = {column.name: index for index, column in enumerate(plan.outputs)}
+        self.metadata = {
+            "render_modes": RENDER_MODES,
+            "render_fps": blueprint.cls.fps,
+            "name": blueprint.cls.__name__,
+        }
+        positions = {column.name: index for index, column in enumerate(blueprint.outputs)}
         self._step_infos, self._episode_infos, self._term_totals = (
             [(column.key, positions[column.name]) for column in columns]
-            for columns in (plan.step_infos, plan.episode_infos, plan.term_totals)
+            for columns in (blueprint.step_infos, blueprint.episode_infos, blueprint.term_totals)
         )
-        self._keys = [part.key for part in plan.observation.parts] if plan.observation.is_dict else None
+        self._keys = (
+            [part.key for part in blueprint.observation.parts] if blueprint.observation.is_dict else None
+        )
         if render_mode == "human":
             self.viewer.open_window()
 
@@ -68,7 +74,7 @@ class BatchView(RulesAttributes):
 
     @property
     def rules(self) -> type[Env]:
-        return self.batch.plan.cls
+        return self.batch.blueprint.cls
 
     @property
     def compiled(self) -> bool:
@@ -80,11 +86,11 @@ class BatchView(RulesAttributes):
 
     @property
     def bots(self) -> list[str]:
-        return self.batch.plan.bots
+        return self.batch.blueprint.bots
 
     @property
     def action_layout(self) -> ActionLayout:
-        return self.batch.plan.action
+        return self.batch.blueprint.action
 
     @property
     def action_names(self) -> list[str]:
@@ -92,18 +98,18 @@ class BatchView(RulesAttributes):
 
     @property
     def metric_names(self) -> list[str]:
-        return self.batch.plan.metrics
+        return self.batch.blueprint.metrics
 
     @property
     def feature_names(self) -> Any:
         """A name for each number of the observation: a list or, for a `Dict`, a dict of lists."""
-        layout = self.batch.plan.observation
+        layout = self.batch.blueprint.observation
         return layout.by_part([part.names for part in layout.parts])
 
     @property
     def sensor_ranges(self) -> Any:
         """For each feature, the range it is clipped to and whether it is then scaled to [-1, 1]."""
-        layout = self.batch.plan.observation
+        layout = self.batch.blueprint.observation
         return layout.by_part([part.ranges for part in layout.parts])
 
     def configure(self, ids: Any = None, /, **settings: Any) -> None:
@@ -114,19 +120,20 @@ class BatchView(RulesAttributes):
 
     def _assign(self, name: str, value: Any) -> None:
         """At once, as on an ordinary env. A range and a game's seating wait for the next episode."""
-        batch, plan = self.batch, self.batch.plan
-        if name in plan.settings or name in plan.constants or name in plan.tables:
+        batch, blueprint = self.batch, self.batch.blueprint
+        if name in blueprint.settings or name in blueprint.constants or name in blueprint.tables:
             self.configure(**{name: value})
-            if isinstance(value, Range) or (plan.seats > 1 and name in ("seat", "opponent")):
+            if isinstance(value, Range) or (blueprint.seats > 1 and name in ("seat", "opponent")):
                 return
             batch.storage.set(f"_value_{name}", batch.storage.get(f"_low_{name}"))
             if len(playing := np.flatnonzero(batch.get("_status") == Status.RUNNING)):
                 batch.set({}, playing)  # brings the observation, mask and potential up to date
-        elif name in plan.declarations:
+        elif name in blueprint.declarations:
             batch.set({name: value})
         else:
             raise InputError(
-                f"{name} is part of the class {plan.cls.__name__}, so the rules would not see a new value. "
+                f"{name} is part of the class {blueprint.cls.__name__}, so the rules "
+                "would not see a new value. "
                 "Declare it with luban.setting, or change it in a subclass"
             )
 
@@ -146,9 +153,9 @@ class BatchView(RulesAttributes):
 
     def legal_actions(self, rng: np.random.Generator) -> Any:
         """A uniformly random legal action for each copy."""
-        plan = self.batch.plan
-        masks = self.info_in(self.batch.show(), False)["action_mask"] if plan.masked else None
-        return plan.action.sample(rng, (self.batch.count, *plan.lead), masks)
+        blueprint = self.batch.blueprint
+        masks = self.info_in(self.batch.show(), False)["action_mask"] if blueprint.masked else None
+        return blueprint.action.sample(rng, (self.batch.count, *blueprint.lead), masks)
 
     @cached_property
     def viewer(self) -> "Viewer":
@@ -203,7 +210,7 @@ class ManyCopies(BatchView):
         """Reset `ids`, put their first observations and infos into `rows`, and give their last ones."""
         fresh, parts = (
             self.batch.restart(ids),
-            range(FIRST_OBSERVED, FIRST_OBSERVED + len(self.batch.plan.observed)),
+            range(FIRST_OBSERVED, FIRST_OBSERVED + len(self.batch.blueprint.observed)),
         )
         last = [rows[index][ids] for index in parts]
         for index in (*parts, *(index for _, index in self._step_infos)):

@@ -43,7 +43,8 @@ class DiscountFollower:
             frame = frame.f_back
         if not self._is_settled and batch.get("_low_shaping_weight").any():
             warnings.warn(
-                f"{batch.plan.cls.__name__} shapes its reward with discount={self._discount}. Under another "
+                f"{batch.blueprint.cls.__name__} shapes its reward with "
+                f"discount={self._discount}. Under another "
                 "gamma, shaping can change which policy is best. Pass discount=gamma when you make the env",
                 stacklevel=4,
             )

@@ -18,10 +18,10 @@ class GameBatch(ManyCopies):
         self, rules: Rules, num_envs: int = 1, render_mode: str | None = None, **options: Any
     ) -> None:
         self._open(rules, num_envs, render_mode, options | {"solo": False})
-        plan = self.batch.plan
-        self.num_envs, self.seats, self.in_turns = self.batch.count, plan.seats, plan.in_turns
-        self.single_observation_space = plan.observation.space()
-        self.single_action_space = plan.action.space()
+        blueprint = self.batch.blueprint
+        self.num_envs, self.seats, self.in_turns = self.batch.count, blueprint.seats, blueprint.in_turns
+        self.single_observation_space = blueprint.observation.space()
+        self.single_action_space = blueprint.action.space()
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         rows = self._reset(seed, options)

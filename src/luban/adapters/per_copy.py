@@ -44,9 +44,9 @@ class SeparateCopies(ManyCopies):
 
     def _open_copies(self, *arguments: Any) -> None:
         self._open(*arguments)
-        plan = self.batch.plan
-        self.single_observation_space = plan.observation.space()
-        self.single_action_space = plan.action.space()
+        blueprint = self.batch.blueprint
+        self.single_observation_space = blueprint.observation.space()
+        self.single_action_space = blueprint.action.space()
         self._own_infos = [(key, index) for key, index in self._step_infos if key != "action_mask"]
         self._mask_at = dict(self._step_infos).get("action_mask")
 
@@ -91,9 +91,9 @@ class SeparateCopies(ManyCopies):
         batch, ids = self.batch, self._numbers(ids)
         if name in ("observation_space", "action_space"):
             return [getattr(self, f"single_{name}")] * len(ids)
-        if name in SHARED and name not in batch.plan.declarations:
+        if name in SHARED and name not in batch.blueprint.declarations:
             return [getattr(self, name)] * len(ids)
-        if name in batch.plan.open_settings:  # as it was set, unless it is drawn from a range
+        if name in batch.blueprint.open_settings:  # as it was set, unless it is drawn from a range
             low, high = batch.get(f"_low_{name}", ids), batch.get(f"_high_{name}", ids)
             return by_copy(np.where(low == high, low, batch.get(name, ids)))
         if self._is_field(name):
@@ -107,7 +107,7 @@ class SeparateCopies(ManyCopies):
         raise self._unknown(name)
 
     def _write(self, name: str, value: Any, ids: Any) -> None:
-        if name in self.batch.plan.open_settings or name in self.settings:
+        if name in self.batch.blueprint.open_settings or name in self.settings:
             self.configure(None if ids is None else self._numbers(ids), **{name: value})
         elif self._is_field(name):
             self.batch.set({name: value}, self._numbers(ids))
@@ -115,10 +115,12 @@ class SeparateCopies(ManyCopies):
             raise self._unknown(name, "field or setting")
 
     def _is_field(self, path: str) -> bool:
-        return path == "steps" or path.replace("[", ".").partition(".")[0] in self.batch.plan.declarations
+        return (
+            path == "steps" or path.replace("[", ".").partition(".")[0] in self.batch.blueprint.declarations
+        )
 
     def _unknown(self, name: str, kind: str = "attribute") -> Exception:
-        known = [*self.batch.plan.declarations, *self.batch.plan.open_settings]
+        known = [*self.batch.blueprint.declarations, *self.batch.blueprint.open_settings]
         return UnknownAttributeError(f"{self.rules.__name__} has no {kind} {name!r}. {suggest(name, known)}")
 
     def _call_one(self, name: str, index: int, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,7 +138,7 @@ class SeparateCopies(ManyCopies):
             return by_copy(getattr(self, name)(*args, **kwargs))[index]
         if name == "render":
             return self.viewer.frame(index) if self.render_mode == "rgb_array" else self._render()
-        if name in self.batch.plan.hooks or not callable(getattr(self.rules, name, None)):
+        if name in self.batch.blueprint.hooks or not callable(getattr(self.rules, name, None)):
             raise self._unknown(name, "helper method")
         return self._call_authors(name, index, args, kwargs)
 
@@ -146,7 +148,7 @@ class SeparateCopies(ManyCopies):
         before = batch.storage.gather(ids)
         words = before.copy()
         env = (
-            view_env(batch.plan, words[0])
+            view_env(batch.blueprint, words[0])
             if batch.compiled
             else batch._runner.env(batch.storage.words, index)
         )

@@ -23,16 +23,18 @@ class SeatedGame(RulesAttributes):
         )
         self.possible_agents = [f"player_{seat}" for seat in range(game.seats)]
         self.agents: list[str] = []
-        plan = game.batch.plan
-        self._per_seat = {column.key for column in plan.outputs if column.shape[:1] == plan.lead}
-        self._per_seat -= {name for name in (*plan.metrics, *plan.infos) if not plan.is_per_seat(name)}
-        self.action_spaces = {agent: plan.action.space() for agent in self.possible_agents}
-        self.observation_spaces = {agent: plan.observation.space() for agent in self.possible_agents}
+        blueprint = game.batch.blueprint
+        self._per_seat = {column.key for column in blueprint.outputs if column.shape[:1] == blueprint.lead}
+        self._per_seat -= {
+            name for name in (*blueprint.metrics, *blueprint.infos) if not blueprint.is_per_seat(name)
+        }
+        self.action_spaces = {agent: blueprint.action.space() for agent in self.possible_agents}
+        self.observation_spaces = {agent: blueprint.observation.space() for agent in self.possible_agents}
         # PettingZoo's tools sample a Discrete with the mask that they find in the observation.
-        self._mask_is_observed = plan.masked and plan.action.bare
+        self._mask_is_observed = blueprint.masked and blueprint.action.bare
         if self._mask_is_observed:
             for agent, space in self.observation_spaces.items():
-                mask = spaces.Box(0, 1, (plan.action.mask_width,), np.int8)
+                mask = spaces.Box(0, 1, (blueprint.action.mask_width,), np.int8)
                 self.observation_spaces[agent] = spaces.Dict(observation=space, action_mask=mask)
 
     def observation_space(self, agent: str) -> spaces.Space:

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from luban.adapters.base import FIRST_OBSERVED, RENDER_MODES, BatchView, Rules, first_of
-from luban.engine.glue import Op
+from luban.engine.contract import Flag, Result, order
+from luban.engine.declared.glue import Op
 from luban.engine.inputs import action_columns
-from luban.engine.runner import Flag, Result, order
 
 WHOLE_NUMBERS = frozenset({int, np.int64, np.int32})
 
@@ -23,8 +23,8 @@ class SingleEnv(BatchView, gym.Env):
 
     def __init__(self, rules: Rules, render_mode: str | None = None, **options: Any) -> None:
         self._open(rules, 1, render_mode, options)
-        self.observation_space = self.batch.plan.observation.space()
-        self.action_space = self.batch.plan.action.space()
+        self.observation_space = self.batch.blueprint.observation.space()
+        self.action_space = self.batch.blueprint.action.space()
         self._stepper = CopyStepper(self)
 
     def reset(
@@ -113,17 +113,17 @@ class CopyStepper:
     """Steps one copy through buffers that it keeps, and reads all single numbers with one call."""
 
     def __init__(self, env: SingleEnv) -> None:
-        batch, plan = env.batch, env.batch.plan
-        self._batch, self._is_bare = batch, plan.action.bare
-        singles = [index for index, column in enumerate(plan.outputs) if not column.shape]
-        codes = [plan.outputs[index].dtype for index in singles]
+        batch, blueprint = env.batch, env.batch.blueprint
+        self._batch, self._is_bare = batch, blueprint.action.bare
+        singles = [index for index, column in enumerate(blueprint.outputs) if not column.shape]
+        codes = [blueprint.outputs[index].dtype for index in singles]
         self._unpack = struct.Struct("=" + "".join(f"{_code(d)}{8 - d.itemsize}x" for d in codes)).unpack
         self._singles = bytearray(8 * len(singles))
         rows = self._rows = [
             np.ndarray(1, column.dtype, self._singles, 8 * singles.index(index))
             if index in singles
             else np.zeros(column.shape, column.dtype)
-            for index, column in enumerate(plan.outputs)
+            for index, column in enumerate(blueprint.outputs)
         ]
 
         def readers(named: list[tuple[str, int]]) -> list[tuple[str, int, Any]]:
@@ -131,13 +131,16 @@ class CopyStepper:
                 (key, singles.index(i), None) if i in singles else (key, 0, rows[i].copy) for key, i in named
             ]
 
-        parts = [(part.key, FIRST_OBSERVED + i) for i, part in enumerate(plan.observation.parts)]
-        self._parts, self._is_dict = readers(parts), plan.observation.is_dict
+        parts = [(part.key, FIRST_OBSERVED + i) for i, part in enumerate(blueprint.observation.parts)]
+        self._parts, self._is_dict = readers(parts), blueprint.observation.is_dict
         self._infos, self._terms = readers(env._step_infos + env._episode_infos), readers(env._term_totals)
-        self._choices, self._controls, _ = (np.zeros((1, *c.shape), c.dtype) for c in plan.inputs)
+        self._choices, self._controls, _ = (np.zeros((1, *c.shape), c.dtype) for c in blueprint.inputs)
         self._choice = self._choices.reshape(-1).data
         # An array as the action space gives it needs no more checks here; the runner checks its values.
-        space, self._row = plan.action.space(), (self._controls if self._controls.size else self._choices)
+        space, self._row = (
+            blueprint.action.space(),
+            (self._controls if self._controls.size else self._choices),
+        )
         self._usual = space.shape, space.dtype
         step = order(Op.STEP, 0, 1, Flag.CHECK)
         self._arguments = (step, batch.storage.words, None, self._choices, self._controls, None, *rows)
@@ -152,7 +155,7 @@ class CopyStepper:
             self._row[0] = action
         else:
             for buffer, column in zip(
-                (self._choices, self._controls), action_columns(batch.plan, action, ()), strict=True
+                (self._choices, self._controls), action_columns(batch.blueprint, action, ()), strict=True
             ):
                 if column is not None:
                     buffer[0] = column

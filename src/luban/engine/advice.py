@@ -1,6 +1,6 @@
 """What to tell an author about a mistake that both the compiler and the interpreter catch."""
 
-from luban.engine.layout import Record, Scalar, article
+from luban.engine.memory.layout import Record, Scalar, article
 from luban.errors import suggest
 
 STRUCT_SLICE = "an array of structs cannot be sliced; loop over range(...) and index it"

@@ -9,15 +9,15 @@ import numpy as np
 import psutil
 
 from luban.engine import faults
-from luban.engine.blueprint import Blueprint, Mode
-from luban.engine.buffers import Outputs
-from luban.engine.glue import Op, write_glue
+from luban.engine.contract import Flag, Result, order
+from luban.engine.declared.blueprint import Blueprint, Mode
+from luban.engine.declared.glue import Op, write_glue
+from luban.engine.declared.record import Status
 from luban.engine.inputs import action_columns, actions_from, copy_numbers
 from luban.engine.interpreter import Interpreter
-from luban.engine.root import Status
-from luban.engine.runner import Flag, Result, order
+from luban.engine.memory.buffers import Outputs
+from luban.engine.memory.storage import Ids
 from luban.engine.state import State
-from luban.engine.storage import Ids
 from luban.engine.threads import Team
 from luban.errors import InputError, suggest
 from luban.model.env import Env
@@ -53,35 +53,39 @@ class Batch(State):
         ):
             if flag not in (True, False):
                 raise InputError(f"{name} must be true or false, not {flag!r}")
-        plan = self.plan = Blueprint(cls, values, Mode(solo, count_clipped, strict_masks))
+        blueprint = self.blueprint = Blueprint(cls, values, Mode(solo, count_clipped, strict_masks))
         self.count, self.compiled = int(count), bool(compiled and cls.compiled)
-        self.limit = _step_limit(plan, max_episode_steps)
+        self.limit = _step_limit(blueprint, max_episode_steps)
         self._options: dict[str, Any] = {"solo": solo, "compiled": compiled, "threads": threads}
         self._options |= {"max_episode_steps": max_episode_steps, "count_clipped": count_clipped}
-        self._options |= {"strict_masks": strict_masks, **plan.constants, **plan.tables}
-        settings = {name: values.get(name, plan.settings[name].default) for name in plan.open_settings}
+        self._options |= {"strict_masks": strict_masks, **blueprint.constants, **blueprint.tables}
+        settings = {
+            name: values.get(name, blueprint.settings[name].default) for name in blueprint.open_settings
+        }
         for name, value in settings.items():  # before any time goes into compiling
-            plan.settings[name].ends(value, self.count)
-        _check_memory(plan, self.count)
+            blueprint.settings[name].ends(value, self.count)
+        _check_memory(blueprint, self.count)
 
-        super().__init__(plan, self.count, self._build_runner(), settings, self.limit)
+        super().__init__(blueprint, self.count, self._build_runner(), settings, self.limit)
         self._team = Team(self._runner, threads) if threads > 1 and self.compiled else None
         self.run: Any = (self._team or self._runner).run
-        self.outputs = Outputs(plan.outputs, self.count)
+        self.outputs = Outputs(blueprint.outputs, self.count)
         self._flags = Flag.RELEASE_GIL * (self.storage.words.nbytes >= GIL_FREE_BYTES)
         self._steps = [
             order(Op.STEP, 0, self.count, self._flags | Flag.CHECK | flag) for flag in (0, Flag.RESTART)
         ]
         self._repeats_exactly = solo and not count_clipped
-        self._choice_shape = (self.count, *plan.inputs[0].shape) if plan.inputs[1].shape[-1] == 0 else None
+        self._choice_shape = (
+            (self.count, *blueprint.inputs[0].shape) if blueprint.inputs[1].shape[-1] == 0 else None
+        )
 
     def _build_runner(self) -> Any:
-        glue = write_glue(self.plan)
+        glue = write_glue(self.blueprint)
         if not self.compiled:
-            return Interpreter(self.plan, glue)
-        from luban.engine.compiler.kernel import load_kernel
+            return Interpreter(self.blueprint, glue)
+        from luban.engine.numba_backend.kernel import load_kernel
 
-        return load_kernel(self.plan, glue)
+        return load_kernel(self.blueprint, glue)
 
     def reset(self, ids: Any = None, seed: Any = None, fields: Mapping[str, Any] | None = None) -> Rows:
         """Start new episodes. `seed` is a number, to which each copy adds its own, or one for each copy."""
@@ -110,7 +114,7 @@ class Batch(State):
         controls = None
         is_ready = type(actions) is np.ndarray and actions.shape == self._choice_shape
         if not (is_ready and actions.dtype is _INT64 and actions.flags.c_contiguous):
-            actions, controls = action_columns(self.plan, actions, (self.count,))
+            actions, controls = action_columns(self.blueprint, actions, (self.count,))
         rows = self.outputs.for_all()
         try:
             result = self.run(self._steps[restart], self.storage.words, None, actions, controls, None, *rows)
@@ -126,7 +130,7 @@ class Batch(State):
         if self.unready:
             self.require_started(ids)
         rows = self._rows_for(ids)
-        self._call(Op.STEP, ids, rows, (*action_columns(self.plan, actions, (len(rows[0]),)), None))
+        self._call(Op.STEP, ids, rows, (*action_columns(self.blueprint, actions, (len(rows[0]),)), None))
         return rows
 
     def show(self, ids: Any = None) -> Rows:
@@ -138,7 +142,7 @@ class Batch(State):
             self._call(Op.REPEAT, ids, rows)
             return rows
         before = self.storage.gather(ids)  # `observe` runs again, and may draw random numbers
-        self._call(Op.REPEAT if self.plan.mode.solo else Op.OPEN, ids, rows)
+        self._call(Op.REPEAT if self.blueprint.mode.solo else Op.OPEN, ids, rows)
         self.storage.scatter(ids, before)
         return rows
 
@@ -152,19 +156,19 @@ class Batch(State):
     def suggest(self, bots: Any) -> Any:
         """What bots would do now: one name, one for each copy, or one for each copy and seat."""
         self.require_started(None)
-        plan, names = self.plan, np.asarray(bots, object)
-        playable = plan.bots if len(plan.bots) > 1 or plan.seats > 1 else []
+        blueprint, names = self.blueprint, np.asarray(bots, object)
+        playable = blueprint.bots if len(blueprint.bots) > 1 or blueprint.seats > 1 else []
         numbers = {None: -1} | {name: number for number, name in enumerate(playable)}
         for name in set(names.flat) - numbers.keys():
-            raise InputError(f"{plan.cls.__name__} has no bot {name!r}. {suggest(str(name), playable)}")
+            raise InputError(f"{blueprint.cls.__name__} has no bot {name!r}. {suggest(str(name), playable)}")
         choices, controls, asked = (
-            np.zeros((self.count, *column.shape), column.dtype) for column in plan.inputs
+            np.zeros((self.count, *column.shape), column.dtype) for column in blueprint.inputs
         )
         if names.shape != asked.shape[: names.ndim]:
             raise InputError(f"name one bot, or give names in the shape {asked.shape}")
         asked.T[...] = np.reshape([numbers[name] for name in names.flat], names.shape).T
-        self._call(Op.SUGGEST, None, [None] * len(plan.outputs), (choices, controls, asked))
-        return actions_from(plan, choices, controls)
+        self._call(Op.SUGGEST, None, [None] * len(blueprint.outputs), (choices, controls, asked))
+        return actions_from(blueprint, choices, controls)
 
     def _rows_for(self, ids: Ids) -> Rows:
         return self.outputs.for_all() if ids is None else self.outputs.for_some(len(ids))
@@ -180,11 +184,11 @@ class Batch(State):
 
     def raise_for(self, result: int, choices: Any, controls: Any, ids: Ids) -> None:
         if result & Result.REFUSED:
-            raise faults.refusal(self.plan, choices, controls, ids)
+            raise faults.refusal(self.blueprint, choices, controls, ids)
         self.unready = True
         failures = self._runner.failures(self.storage)
         self.storage.set("_status", Status.NEEDS_RESET, np.array(list(failures)))
-        raise faults.error_for(failures, self.plan, self.storage)
+        raise faults.error_for(failures, self.blueprint, self.storage)
 
     def set(self, fields: Mapping[str, Any], ids: Any = None) -> Rows:
         """Change fields in mid-episode, and bring derived fields, masks and potentials up to date."""
@@ -196,7 +200,7 @@ class Batch(State):
         return rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(Batch, self.plan.cls, self.count, **self._options, **self._settings)
+        rebuild = partial(Batch, self.blueprint.cls, self.count, **self._options, **self._settings)
         return rebuild, (), self.snapshot()
 
     __setstate__ = State.restore
@@ -212,10 +216,10 @@ class Batch(State):
 _INT64 = np.dtype(np.int64)
 
 
-def _step_limit(plan: Blueprint, given: int | None) -> int | None:
+def _step_limit(blueprint: Blueprint, given: int | None) -> int | None:
     """Gymnasium's convention: None keeps the class's limit, and -1 lifts it."""
     if given is None or given == -1:
-        return None if given else plan.max_steps
+        return None if given else blueprint.max_steps
     if not isinstance(given, int | np.integer) or given < 1:
         raise InputError(
             f"max_episode_steps must be a whole number from 1 up, or -1 for no limit, not {given!r}"
@@ -223,11 +227,11 @@ def _step_limit(plan: Blueprint, given: int | None) -> int | None:
     return int(given)
 
 
-def _check_memory(plan: Blueprint, count: int) -> None:
-    outputs = sum(math.prod(column.shape) * column.dtype.itemsize for column in plan.outputs)
-    needed = count * (plan.record.dtype.itemsize + 2 * outputs)  # the caller still holds the last step's
+def _check_memory(blueprint: Blueprint, count: int) -> None:
+    outputs = sum(math.prod(column.shape) * column.dtype.itemsize for column in blueprint.outputs)
+    needed = count * (blueprint.record.dtype.itemsize + 2 * outputs)  # the caller still holds the last step's
     if needed > 1 << 24 and needed > (free := psutil.virtual_memory().available):
         raise InputError(
-            f"{count:,} copies of {plan.cls.__name__} need {needed / 2**30:,.1f} GiB, "
+            f"{count:,} copies of {blueprint.cls.__name__} need {needed / 2**30:,.1f} GiB, "
             f"but {free / 2**30:,.1f} GiB of memory is free. Use fewer copies"
         )

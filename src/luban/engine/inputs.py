@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from luban.engine.blueprint import Blueprint
+from luban.engine.declared.blueprint import Blueprint
 from luban.errors import InputError
 
 Columns = tuple[np.ndarray | None, np.ndarray | None]  # choices and controls
 
 
-def action_columns(plan: Blueprint, actions: Any, rows: tuple[int, ...]) -> Columns:
+def action_columns(blueprint: Blueprint, actions: Any, rows: tuple[int, ...]) -> Columns:
     """Checks shapes and types; the runner checks the values. `rows` is () for one copy's action."""
-    layout, lead = plan.action, (*rows, *plan.lead)
+    layout, lead = blueprint.action, (*rows, *blueprint.lead)
     if not layout.mixed:
-        column = plan.inputs[0 if layout.heads[0].discrete else 1]
+        column = blueprint.inputs[0 if layout.heads[0].discrete else 1]
         array = _numbers("the action", actions, (*rows, *column.shape), column.dtype)
         return (array, None) if layout.heads[0].discrete else (None, array)
     names = [head.name for head in layout.heads]
@@ -32,9 +32,9 @@ def action_columns(plan: Blueprint, actions: Any, rows: tuple[int, ...]) -> Colu
     return np.stack(choices, axis=-1), np.concatenate(controls, axis=-1)
 
 
-def actions_from(plan: Blueprint, choices: np.ndarray, controls: np.ndarray) -> Any:
+def actions_from(blueprint: Blueprint, choices: np.ndarray, controls: np.ndarray) -> Any:
     """The columns as actions in the agent's own form."""
-    layout, controls = plan.action, controls.astype(np.float32)
+    layout, controls = blueprint.action, controls.astype(np.float32)
     if not layout.mixed:
         return choices if layout.heads[0].discrete else controls
     ends = np.cumsum([head.size for head in layout.heads if not head.discrete])

@@ -9,19 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from luban.engine.blueprint import Blueprint
-from luban.engine.glue import Glue, Op
-from luban.engine.root import Status
-from luban.engine.runner import Failure, Flag, Result
-from luban.engine.storage import Storage
-from luban.engine.views import Memory, numbers, view_of
+from luban.engine.contract import Failure, Flag, Result
+from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.glue import Glue, Op
+from luban.engine.declared.record import Status
+from luban.engine.memory.storage import Storage
+from luban.engine.memory.views import Memory, numbers, view_of
 
 
-def view_env(plan: Blueprint, words: np.ndarray) -> Any:
+def view_env(blueprint: Blueprint, words: np.ndarray) -> Any:
     """The author's class over the words of one record."""
-    env = view_of(plan.record, Memory(words.data.cast("B")))
+    env = view_of(blueprint.record, Memory(words.data.cast("B")))
     vars(env).update(
-        {name: numbers(table, plan.record.tables[name].item, name) for name, table in plan.tables.items()}
+        {
+            name: numbers(table, blueprint.record.tables[name].item, name)
+            for name, table in blueprint.tables.items()
+        }
     )
     return env
 
@@ -29,20 +32,22 @@ def view_env(plan: Blueprint, words: np.ndarray) -> Any:
 class Interpreter:
     lanes = 1
 
-    def __init__(self, plan: Blueprint, glue: Glue) -> None:
-        self.plan, self.glue = plan, glue
-        self._columns = [(column.name, math.prod(column.shape)) for column in (*plan.inputs, *plan.outputs)]
+    def __init__(self, blueprint: Blueprint, glue: Glue) -> None:
+        self.blueprint, self.glue = blueprint, glue
+        self._columns = [
+            (column.name, math.prod(column.shape)) for column in (*blueprint.inputs, *blueprint.outputs)
+        ]
         self._envs: dict[int, Any] = {}
         self._opened: dict[int, set[str]] = {}  # the object fields that `open` assigned
         self._failures: dict[int, Failure] = {}
-        self._author_files = {rule.function.__code__.co_filename for rule in plan.reach.rules}
+        self._author_files = {rule.function.__code__.co_filename for rule in blueprint.reach.rules}
 
     def env(self, words: np.ndarray, index: int) -> Any:
         if index not in self._envs:
-            env = self._envs[index] = view_env(self.plan, words[index, :, 0])
-            defaults = {field.name: copy.deepcopy(field.field.default) for field in self.plan.objects}
+            env = self._envs[index] = view_env(self.blueprint, words[index, :, 0])
+            defaults = {field.name: copy.deepcopy(field.field.default) for field in self.blueprint.objects}
             vars(env).update(defaults)
-            if not self.plan.cls.compiled and callable(getattr(env, "open", None)):
+            if not self.blueprint.cls.compiled and callable(getattr(env, "open", None)):
                 env.open()
                 env._memory.save()
             self._opened[index] = {
@@ -53,7 +58,7 @@ class Interpreter:
     def objects(self, storage: Storage, index: int) -> dict[str, Any]:
         """The object fields of one copy."""
         env = self.env(storage.words, index)
-        return {field.name: getattr(env, field.name) for field in self.plan.objects}
+        return {field.name: getattr(env, field.name) for field in self.blueprint.objects}
 
     def run(self, order: np.ndarray, words: np.ndarray, ids: np.ndarray | None, *arrays: Any) -> int:
         op, first, end, flags = order.tolist()
@@ -72,7 +77,7 @@ class Interpreter:
         if flags & Flag.CHECK and not all(self.glue.accepts(row_of(row)) for row in rows):
             return Result.REFUSED
         result = 0
-        with self.plan.reach.pins.held():
+        with self.blueprint.reach.pins.held():
             for row in () if flags & Flag.CHECK_ONLY else rows:
                 result |= self._run_copy(
                     Op(op), flags, words, row if ids is None else int(ids[row]), row_of(row)
@@ -103,7 +108,7 @@ class Interpreter:
         return Result.ENDED if env._status else 0
 
     def _clear_objects(self, index: int) -> None:
-        for field in self.plan.objects:
+        for field in self.blueprint.objects:
             if not field.field.persist and field.name not in self._opened[index]:
                 setattr(self._envs[index], field.name, copy.deepcopy(field.field.default))
 
@@ -114,5 +119,5 @@ class Interpreter:
     def close(self) -> None:
         while self._envs:
             _, env = self._envs.popitem()
-            if not self.plan.cls.compiled and callable(getattr(env, "close", None)):
+            if not self.blueprint.cls.compiled and callable(getattr(env, "close", None)):
                 env.close()

@@ -9,31 +9,31 @@ from typing import Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from luban.engine.blueprint import Blueprint
+from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.record import FIRST_LOCAL, NO_LIMIT, Status
 from luban.engine.inputs import copy_numbers
 from luban.engine.interpreter import view_env
-from luban.engine.layout import WORD_BYTES
-from luban.engine.root import FIRST_LOCAL, NO_LIMIT, Status
-from luban.engine.snapshot import Snapshot
-from luban.engine.storage import Change, Ids, Storage
+from luban.engine.memory.layout import WORD_BYTES
+from luban.engine.memory.snapshot import Snapshot
+from luban.engine.memory.storage import Change, Ids, Storage
 from luban.errors import InputError
 from luban.model.rng import WORD, mix
 
 
 class State:
     def __init__(
-        self, plan: Blueprint, count: int, runner: Any, settings: Mapping[str, Any], limit: int | None
+        self, blueprint: Blueprint, count: int, runner: Any, settings: Mapping[str, Any], limit: int | None
     ) -> None:
-        self.plan, self.count, self._runner = plan, count, runner
-        self.storage = Storage(plan.record, count, runner.lanes)
-        self._shared_words = plan.record.members[FIRST_LOCAL].offset // WORD_BYTES
-        self._status_word = plan.record.members["_status"].offset // WORD_BYTES
+        self.blueprint, self.count, self._runner = blueprint, count, runner
+        self.storage = Storage(blueprint.record, count, runner.lanes)
+        self._shared_words = blueprint.record.members[FIRST_LOCAL].offset // WORD_BYTES
+        self._status_word = blueprint.record.members["_status"].offset // WORD_BYTES
         self._settings: dict[str, Any] = {}
         self.configure(settings)
         for name in settings:
             self.storage.set(f"_value_{name}", self.storage.get(f"_low_{name}"))
         self.storage.set(FIRST_LOCAL, limit or NO_LIMIT)
-        for name, table in plan.tables.items():
+        for name, table in blueprint.tables.items():
             self.storage.set(f"_table_{name}", [table.ctypes.data, *table.shape])
         self.storage.set("_status", Status.NEEDS_RESET)
         self._seed(None, secrets.randbits(63))
@@ -63,7 +63,7 @@ class State:
             raise InputError(
                 f"a seed is a whole number from 0 up, or a list with one for each copy, not {seed!r:.80}"
             )
-        record = self.plan.record
+        record = self.blueprint.record
         # Persistent fields lie between the episodic ones and the stream; a seed must fix them too.
         first, stream = record.episodic_bytes // WORD_BYTES, record.members["rng"].offset // WORD_BYTES
         rows = np.empty((len(ids), stream + 1 - first), np.int64)
@@ -74,7 +74,7 @@ class State:
     @property
     def settings(self) -> Mapping[str, Any]:
         """The settings as last given, and the constants."""
-        return MappingProxyType({**self._settings, **self.plan.constants})
+        return MappingProxyType({**self._settings, **self.blueprint.constants})
 
     def configure(self, settings: Mapping[str, Any], ids: Any = None) -> None:
         """Change settings, from each copy's next episode on."""
@@ -86,25 +86,25 @@ class State:
         self._settings |= settings if ids is None else {}
 
     def _ends(self, settings: Mapping[str, Any], ids: Ids = None) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        self.plan.check_setting_names(settings)
+        self.blueprint.check_setting_names(settings)
         copies = self.count if ids is None else len(ids)
-        return {name: self.plan.settings[name].ends(value, copies) for name, value in settings.items()}
+        return {name: self.blueprint.settings[name].ends(value, copies) for name, value in settings.items()}
 
     def get(self, name: str, ids: Any = None) -> Any:
         """A field, or the value that a setting has in this episode, with one row for each copy."""
-        plan, ids = self.plan, copy_numbers(ids, self.count, distinct=False)
+        blueprint, ids = self.blueprint, copy_numbers(ids, self.count, distinct=False)
         rows = range(self.count) if ids is None else ids
-        if name in plan.record.objects:
+        if name in blueprint.record.objects:
             return [self._runner.objects(self.storage, int(index))[name] for index in rows]
-        if name in plan.record.constants or name in plan.tables:
-            return [{**plan.record.constants, **plan.tables}[name]] * len(rows)
-        is_hidden_setting = name in plan.settings and name not in plan.record.members
+        if name in blueprint.record.constants or name in blueprint.tables:
+            return [{**blueprint.record.constants, **blueprint.tables}[name]] * len(rows)
+        is_hidden_setting = name in blueprint.settings and name not in blueprint.record.members
         return self.storage.get(f"_value_{name}" if is_hidden_setting else name, ids)
 
     def _changes(self, fields: Mapping[str, Any], ids: Ids) -> list[Change]:
-        plan = self.plan
+        blueprint = self.blueprint
         for name in fields:
-            if name in plan.settings or name in plan.record.constants or name in plan.tables:
+            if name in blueprint.settings or name in blueprint.record.constants or name in blueprint.tables:
                 raise InputError(
                     f"{name} is not a field. Pass it to make(...) or, if it is a setting, to configure(...)"
                 )
@@ -112,9 +112,9 @@ class State:
 
     def last_terms(self) -> dict[str, np.ndarray]:
         """What each term paid in the last step, weight included, by copy and seat."""
-        paid = {term: (self.get(term).T * self.get(f"{term}_weight")).T for term in self.plan.terms}
-        paid |= {"shaping": self.get("_shaped")} if self.plan.shaped else {}
-        if self.plan.has_bot_seats:
+        paid = {term: (self.get(term).T * self.get(f"{term}_weight")).T for term in self.blueprint.terms}
+        paid |= {"shaping": self.get("_shaped")} if self.blueprint.shaped else {}
+        if self.blueprint.has_bot_seats:
             return {
                 name: values[np.arange(self.count), self.get("_value_seat")] for name, values in paid.items()
             }
@@ -122,28 +122,29 @@ class State:
 
     def clipped(self) -> dict[str, int]:
         """How many readings of each observed field have been outside its range."""
-        if not self.plan.mode.count_clipped:
+        if not self.blueprint.mode.count_clipped:
             raise InputError("make the env with count_clipped=True to count clipped readings")
         counts = self.get("_clipped").sum(axis=0).tolist()
         return {
-            sensor.name: count for sensor, count in zip(self.plan.observation.sensors, counts, strict=True)
+            sensor.name: count
+            for sensor, count in zip(self.blueprint.observation.sensors, counts, strict=True)
         }
 
     def view(self, index: int) -> Any:
         """An instance of the author's class that holds a copy of one copy's state."""
-        env = view_env(self.plan, self.storage.gather(np.array([index]))[0])
-        vars(env).update(self._runner.objects(self.storage, index) if self.plan.objects else {})
+        env = view_env(self.blueprint, self.storage.gather(np.array([index]))[0])
+        vars(env).update(self._runner.objects(self.storage, index) if self.blueprint.objects else {})
         return env
 
     def snapshot(self, ids: Any = None) -> Snapshot:
         ids = copy_numbers(ids, self.count, distinct=False)
         objects = None
-        if self.plan.objects:
+        if self.blueprint.objects:
             rows = range(self.count) if ids is None else ids.tolist()
             objects = [_copied(self._runner.objects(self.storage, index)) for index in rows]
         return Snapshot(
-            self.plan.signature,
-            self.plan.saved_layout,
+            self.blueprint.signature,
+            self.blueprint.saved_layout,
             self.storage.gather(ids, 0, self._shared_words),
             objects,
         )
@@ -154,9 +155,11 @@ class State:
         rows = range(self.count) if ids is None else ids
         if not isinstance(snapshot, Snapshot):
             raise InputError(f"restore takes a snapshot, not a {type(snapshot).__name__}")
-        if snapshot.signature != self.plan.signature or snapshot.words.shape[1:] != (self._shared_words,):
+        if snapshot.signature != self.blueprint.signature or snapshot.words.shape[1:] != (
+            self._shared_words,
+        ):
             raise InputError(
-                f"this snapshot is of {snapshot.signature}, not {self.plan.signature}: "
+                f"this snapshot is of {snapshot.signature}, not {self.blueprint.signature}: "
                 "the class, its fields or its constants differ"
             )
         if len(snapshot) not in (1, len(rows)):

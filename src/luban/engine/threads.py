@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.engine.runner import END_ROW, FLAGS, OP, Flag, Result, order
+from luban.engine.contract import END_ROW, FLAGS, OP, Flag, Result, order
 
 SECONDS_PER_THREAD = 100e-6  # a hand-off costs about half of this
 

@@ -13,11 +13,11 @@ MOST_GAUGES = 14
 
 class Viewer:
     def __init__(self, batch: Batch) -> None:
-        self._batch, self._cls = batch, batch.plan.cls
+        self._batch, self._cls = batch, batch.blueprint.cls
         self.canvas = Canvas(self._cls.canvas_size, self._first_view())
         # In a card game, a `draw` that the rules call takes cards and not a canvas.
         draw = getattr(self._cls, "draw", None)
-        is_a_rule = "draw" in batch.plan.reach.read
+        is_a_rule = "draw" in batch.blueprint.reach.read
         self._has_drawing = callable(draw) and (
             not is_a_rule or "canvas" in inspect.signature(draw).parameters
         )
@@ -45,7 +45,7 @@ class Viewer:
 
     def _first_view(self) -> View:
         """Until `draw` sets a view: the ranges of observed fields named x and y, growing to fit."""
-        sensors = self._batch.plan.observation.sensors
+        sensors = self._batch.blueprint.observation.sensors
         ranges = {s.name: (s.low, s.high) for s in sensors if np.isfinite(s.high - s.low) and s.high > s.low}
         (left, right), (bottom, top) = (ranges.get(axis, (-1, 1)) for axis in "xy")
         return left, bottom, right, top
@@ -55,11 +55,11 @@ class Viewer:
         batch, canvas = self._batch, self.canvas
         terms = [
             (f"{term} (reward)", batch.get(f"_total_{term}", index).flat[0], None)
-            for term in batch.plan.terms[:4]
+            for term in batch.blueprint.terms[:4]
         ]
         readings = [
             (sensor.name + f"[{i}]" * bool(sensor.shape), value, sensor)
-            for sensor in batch.plan.observation.sensors[:MOST_GAUGES]
+            for sensor in batch.blueprint.observation.sensors[:MOST_GAUGES]
             for i, value in enumerate(batch.get(sensor.name, index).ravel()[:MOST_GAUGES])
         ]
         rows = [*readings[: MOST_GAUGES - len(terms)], *terms]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from luban.engine.aligned import aligned_zeros
+from luban.engine.memory.aligned import aligned_zeros
 from luban.errors import InputError
 from luban.model.actions import Head
 

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.adapters.targets import load_target
-from luban.engine.blueprint import OPTION_NAMES, Blueprint, Mode
+from luban.engine.declared.blueprint import OPTION_NAMES, Blueprint, Mode
 
 ENTRY_POINTS = "luban.envs"
 NOT_SETTINGS = {"rules", "compiled", "strict_masks", *OPTION_NAMES}
@@ -72,8 +72,10 @@ def _describe(id: str, module: str) -> ListedEnv:
             observation, action = (space if isinstance(space, spaces.Space) else None for space in declared)
             return ListedEnv(id, module, 1, observation, action, summary)
         given = {name: value for name, value in gym.spec(id).kwargs.items() if name not in NOT_SETTINGS}
-        plan = Blueprint(target.luban_class, given, Mode())
-        return ListedEnv(id, module, plan.seats, plan.observation.space(), plan.action.space(), summary)
+        blueprint = Blueprint(target.luban_class, given, Mode())
+        return ListedEnv(
+            id, module, blueprint.seats, blueprint.observation.space(), blueprint.action.space(), summary
+        )
     except (Exception, SystemExit) as error:
         return ListedEnv(id, module, problem=_said(error))
 

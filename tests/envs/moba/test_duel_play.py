@@ -44,7 +44,7 @@ def test_has_kaiwus_spaces_masks_and_reward_terms():
     assert not info["action_mask"][..., [0, 12, 28, 44, 60]].any()
     terms = ["dead", "ep_rate", "exp", "hp_point", "kill", "last_hit", "money", "tower_hp_point", "win"]
     assert list(games.reward_terms()) == [*terms, "hiding"]
-    assert games.batch.plan.record.dtype.itemsize < 32 * 1024
+    assert games.batch.blueprint.record.dtype.itemsize < 32 * 1024
 
 
 def test_invariants_hold_and_no_feature_is_filler():

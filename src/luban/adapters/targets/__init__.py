@@ -21,7 +21,7 @@ from gymnasium.wrappers import TimeLimit
 from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.adapters.targets.env_files import guarded, import_file
-from luban.engine.tables import NamedTable, column_names, matched
+from luban.engine.declared.tables import NamedTable, column_names, matched
 from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.env import Env

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets.csv_layout import DELIMITERS, NAME_COLUMNS, find_layout
-from luban.engine.tables import NamedTable
+from luban.engine.declared.tables import NamedTable
 from luban.errors import InputError
 
 MAX_CSV_BYTES = 1 << 30

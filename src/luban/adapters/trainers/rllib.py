@@ -20,7 +20,7 @@ from luban.adapters.targets import load_target
 from luban.adapters.targets.portable import Portable
 from luban.adapters.trainers.flat import flat_space, flattened, is_flat
 from luban.adapters.vector import BatchEnv
-from luban.engine.blueprint import Blueprint
+from luban.engine.declared.blueprint import Blueprint
 from luban.errors import InputError
 
 SHARED_POLICY = "shared"
@@ -29,17 +29,18 @@ SHARED_POLICY = "shared"
 class ObservationFormat:
     """Puts a batch of observations into the form that RLlib's stock modules, or its masking one, take."""
 
-    def __init__(self, plan: Blueprint, flatten: bool, masks: bool) -> None:
-        self._declared, self._layout, self._masks = plan.observation.space(), plan.action, masks
+    def __init__(self, blueprint: Blueprint, flatten: bool, masks: bool) -> None:
+        self._declared, self._layout, self._masks = blueprint.observation.space(), blueprint.action, masks
         self._flattens = flatten and not is_flat(self._declared)
         self.space: spaces.Space = flat_space(self._declared) if self._flattens else self._declared
         if masks:
-            if not all(head.discrete for head in plan.action.heads):
+            if not all(head.discrete for head in blueprint.action.heads):
                 raise InputError(
-                    f"RLlib masks only discrete actions, and {plan.cls.__name__} has {plan.action.space()}. "
+                    f"RLlib masks only discrete actions, and "
+                    f"{blueprint.cls.__name__} has {blueprint.action.space()}. "
                     "Leave out masks=True, so that Luban replaces illegal actions, or use `luban train`"
                 )
-            self._width = sum(head.size for head in plan.action.heads)
+            self._width = sum(head.size for head in blueprint.action.heads)
             flags = spaces.Box(0.0, 1.0, (self._width,), np.float32)
             self.space = spaces.Dict(action_mask=flags, observations=self.space)
 
@@ -54,7 +55,7 @@ class ObservationFormat:
 class RLlibBatch(VectorWrapper):
     def __init__(self, env: BatchEnv, flatten: bool, masks: bool) -> None:
         super().__init__(env)
-        self._sight = ObservationFormat(env.batch.plan, flatten, masks)
+        self._sight = ObservationFormat(env.batch.blueprint, flatten, masks)
         self.single_observation_space = self._sight.space
         self.observation_space = batch_space(self._sight.space, env.num_envs)
 
@@ -84,7 +85,7 @@ class _Seats:
     def __init__(self, rules: Any, flatten: bool, masks: bool, runner: int, **options: Any) -> None:
         self._runner = runner
         super().__init__(rules, **options)  # type: ignore[call-arg]
-        self._sight = ObservationFormat(self.game.batch.plan, flatten, masks)
+        self._sight = ObservationFormat(self.game.batch.blueprint, flatten, masks)
         self.observation_spaces = dict.fromkeys(self.possible_agents, self._sight.space)
 
     def _start(self, seed: int | None, options: Any) -> Any:

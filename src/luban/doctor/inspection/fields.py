@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from luban.engine.layout import Grid, Record
+from luban.engine.memory.layout import Grid, Record
 from luban.errors import LubanError
 from luban.model.fields import Role
 
@@ -34,7 +34,7 @@ class Fields:
         vars(self)["_env"] = env
 
     def __dir__(self) -> list[str]:
-        return _state_names(self._env.batch.plan.record)
+        return _state_names(self._env.batch.blueprint.record)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

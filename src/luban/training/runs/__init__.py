@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets import Target, load_target
-from luban.engine.tables import column_names
+from luban.engine.declared.tables import column_names
 from luban.errors import InputError
 from luban.model.fields import Range
 from luban.training.runs import metrics

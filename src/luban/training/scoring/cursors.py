@@ -6,7 +6,7 @@ import numpy as np
 
 from luban.adapters.base import ENDED
 from luban.engine.batch import Batch
-from luban.engine.layout import Record
+from luban.engine.memory.layout import Record
 
 FIRST_EPISODES = 16
 STEPS = {True: 200_000, False: 20_000}  # the least that a search may take, by whether the env is compiled
@@ -15,7 +15,7 @@ Starts = dict[str, np.ndarray]  # each cursor's value before each episode of one
 
 
 def persistent_fields(batch: Batch) -> list[str]:
-    kept = [slot for slot in batch.plan.slots if slot.declared and slot.declared.field.persist]
+    kept = [slot for slot in batch.blueprint.slots if slot.declared and slot.declared.field.persist]
     return [path for slot in kept for path in _paths(slot.name, slot.kind)]
 
 
@@ -32,11 +32,11 @@ def find_starts(batch: Batch, limit: int | None) -> Starts:
     A cursor moves with the steps or the episodes whatever is played, or else is a whole number that nearly
     always grows. What depends on the play, such as a battery's charge, is not carried over.
     """
-    plan, rng, names = batch.plan, np.random.default_rng(0), persistent_fields(batch)
-    tables = plan.tables.values()
+    blueprint, rng, names = batch.blueprint, np.random.default_rng(0), persistent_fields(batch)
+    tables = blueprint.tables.values()
     most_steps = max([STEPS[batch.compiled], *(2 * table.size for table in tables)])
     most_episodes = max([MOST_EPISODES, *map(len, tables)])
-    actions = [plan.action.sample(rng, (2, *plan.lead)) for _ in range(1009)]
+    actions = [blueprint.action.sample(rng, (2, *blueprint.lead)) for _ in range(1009)]
 
     def values() -> dict[str, np.ndarray]:
         return {name: batch.get(name) for name in names}

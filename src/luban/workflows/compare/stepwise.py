@@ -155,7 +155,7 @@ def _attribute(side: Side, name: str) -> Any:
 
 def _shared_names(leader: Side, follower: Side) -> list[str]:
     names = []
-    for name in (slot.name for slot in follower.rules.batch.plan.slots):
+    for name in (slot.name for slot in follower.rules.batch.blueprint.slots):
         with suppress(AttributeError, TypeError, ValueError):
             if np.asarray(_attribute(leader, name), float).shape == np.shape(follower.rules.get(name)):
                 names.append(name)
@@ -164,7 +164,7 @@ def _shared_names(leader: Side, follower: Side) -> list[str]:
 
 def _matcher(leader: Side, follower: Side, shared: list[str]) -> Callable[[], bool]:
     """A function that gives the follower the leader's state, and says whether they now look the same."""
-    parts = sorted(follower.rules.batch.plan.observation.parts, key=lambda part: part.key)
+    parts = sorted(follower.rules.batch.blueprint.observation.parts, key=lambda part: part.key)
     owners = [
         owner
         for part in parts

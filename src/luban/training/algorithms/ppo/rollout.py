@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from luban.engine.aligned import aligned_zeros
+from luban.engine.memory.aligned import aligned_zeros
 from luban.spaces.leaves import Arrays, storage_for, take
 from luban.training.algorithms.jax_backend import JAX
 from luban.training.algorithms.ppo import PPO

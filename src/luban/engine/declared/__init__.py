@@ -1,0 +1,1 @@
+"""Turns a `luban.Env` class into a record, columns and glue."""

@@ -1,0 +1,53 @@
+"""Collects indented lines of Python."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from luban.engine.declared.blueprint import Blueprint
+
+
+class Writer:
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
+        self._lines: list[str] = []
+        self._depth = 0
+        self.constants: dict[str, Any] = {"USES": blueprint.action.uses}
+        self.agent_seat = "env._value_seat" if blueprint.has_bot_seats else "0"
+
+    @property
+    def source(self) -> str:
+        return "\n".join(self._lines) + "\n"
+
+    def add(self, *lines: str) -> None:
+        self._lines += ["    " * self._depth + line for line in lines]
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        """An indented block. With an empty header, the lines stay at this depth."""
+        if not header:
+            yield
+            return
+        self.add(header + ":")
+        self._depth += 1
+        start = len(self._lines)
+        yield
+        if len(self._lines) == start:
+            self.add("pass")
+        self._depth -= 1
+
+    def own(self, member: str) -> str:
+        """The part of a per-seat member that belongs to `seat`."""
+        return f"env.{member}" + "[seat]" * (self.blueprint.seats > 1)
+
+    def call(self, hook: str, *arguments: str) -> str:
+        """A call of a hook that takes `seat` only where there are several."""
+        return f"env.{hook}({', '.join([*['seat'] * (self.blueprint.seats > 1), *arguments])})"
+
+    def run(self, hook: str, call: str) -> None:
+        """Call a hook that must return nothing."""
+        self.add(f"if {call} is not None: raise ReturnedValue({hook!r})")
+
+    def cell(self, width: int, offset: int | str = 0) -> str:
+        """An index into a column that holds `width` numbers for each agent."""
+        return str(offset) if self.blueprint.mode.solo else f"seat * {width} + {offset}"

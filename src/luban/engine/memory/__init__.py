@@ -1,0 +1,1 @@
+"""How the copies lie in memory, and how Python reads and writes them."""

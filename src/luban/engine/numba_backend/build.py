@@ -1,0 +1,148 @@
+"""Compiles a class's glue and rules, links them with the driver, and optimises the whole."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import compiler, config, errors
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.targetconfig import ConfigStack
+
+from luban.compiler.native.cache import Built
+from luban.compiler.native.machine import target_machine
+from luban.engine.capture import Frozen
+from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.glue import Glue, Op
+from luban.engine.numba_backend.driver import driver_text
+from luban.engine.numba_backend.driver.shape import LANE_LOOP, Shape
+from luban.engine.numba_backend.handlers import Mistake
+from luban.engine.numba_backend.inference.types import Reference, Row
+from luban.engine.numba_backend.program import Program, Typed
+from luban.engine.numba_backend.reading.frontend import SEE_DOCS
+from luban.engine.numba_backend.runtime import REPLACED, runtime_text
+from luban.errors import DefinitionError
+from luban.model.declarations import mistake_in
+
+LANES = 32
+MOST_BYTES_IN_LANES = 1024  # a larger record does not fit in registers
+MOST_OUTPUTS_IN_LANES = 128
+MOST_INSTRUCTIONS_IN_LANES = 30_000
+MOST_INSTRUCTIONS_TO_INLINE = 1500
+EXPORTED = ("entry", "halted")
+
+
+def build(
+    blueprint: Blueprint, glue: Glue, operations: dict[Op, Frozen], accepts: Frozen, constants: dict[str, Any]
+) -> Built:
+    flags = compiler.Flags()
+    flags.nrt = flags.boundscheck = True
+    with global_compiler_lock, _all_checks(), ConfigStack().enter(flags), warnings.catch_warnings():
+        warnings.simplefilter("ignore", errors.NumbaWarning)
+        program = Program(blueprint, constants)
+        row = Row((*blueprint.inputs, *blueprint.outputs))
+        try:
+            entries = {
+                op: program.typed(rule, (Reference(blueprint.record), row)) for op, rule in operations.items()
+            }
+            check = program.typed(accepts, (row,))
+            for typed in (*entries.values(), check):
+                typed.is_entry = True
+                program.emit(typed)
+        except Mistake as mistake:
+            raise mistake.placed or _in_glue(mistake, blueprint, glue) from None
+        symbols = {op: typed.descriptor.mangled_name for op, typed in entries.items()}
+        machine = target_machine()
+        for lanes in (LANES, 1) if _may_vectorise(blueprint, entries[Op.STEP]) else (1,):
+            _mark_for_inlining(program, lanes)
+            driver = driver_text(Shape(blueprint, symbols, check.descriptor.mangled_name, lanes))
+            try:
+                module = _link(program, driver, machine, lanes)
+            except RuntimeError as error:
+                raise mistake_in(blueprint.cls, "step", f"these rules do not compile. {SEE_DOCS}") from error
+            _optimise(module, machine)
+            if lanes == 1 or _is_vectorised(module):
+                break
+        needs = [f.name for f in (*module.functions, *module.global_variables) if f.is_declaration]
+        return Built(
+            machine.emit_object(module),
+            [n for n in needs if not n.startswith("llvm.")],
+            {"lanes": lanes, "sites": list(program.sites)},
+        )
+
+
+@contextmanager
+def _all_checks() -> Iterator[None]:
+    """Check indices inside Numba's own functions too, whatever its environment variables say."""
+    config.reload_config()
+    before = config.BOUNDSCHECK, config.DISABLE_JIT
+    config.BOUNDSCHECK, config.DISABLE_JIT = 1, 0
+    try:
+        yield
+    finally:
+        config.BOUNDSCHECK, config.DISABLE_JIT = before
+
+
+def _in_glue(mistake: Mistake, blueprint: Blueprint, glue: Glue) -> DefinitionError:
+    """The glue itself always compiles, so the cause is what a hook gave it."""
+    line = "".join(glue.source.splitlines()[mistake.loc.line - 1 : mistake.loc.line]) if mistake.loc else ""
+    hook = next((name for name in ("potential", *blueprint.bots) if f"env.{name}(" in line), "")
+    wanted = "a number" if hook == "potential" else "a whole number"
+    return mistake_in(blueprint.cls, hook, f"{hook} must return {wanted}" if hook else mistake.advice)
+
+
+def _may_vectorise(blueprint: Blueprint, step: Typed) -> bool:
+    is_small = (
+        blueprint.record.dtype.itemsize <= MOST_BYTES_IN_LANES
+        and step.inlined_size <= MOST_INSTRUCTIONS_IN_LANES
+    )
+    outputs = sum(math.prod(column.shape) for column in blueprint.outputs)
+    return is_small and outputs <= MOST_OUTPUTS_IN_LANES and blueprint.mode.solo and not step.has_while_loop
+
+
+def _mark_for_inlining(program: Program, lanes: int) -> None:
+    for typed in program.emitted:
+        assert typed.function
+        is_small = typed.inlined_size <= (
+            MOST_INSTRUCTIONS_IN_LANES if lanes > 1 else MOST_INSTRUCTIONS_TO_INLINE
+        )
+        attributes = typed.function.attributes
+        attributes.add("alwaysinline") if is_small else attributes.discard("alwaysinline")
+
+
+def _link(program: Program, driver: str, machine: llvm.TargetMachine, lanes: int) -> llvm.ModuleRef:
+    def parse(text: str) -> llvm.ModuleRef:
+        part = llvm.parse_assembly(text)
+        part.triple, part.data_layout = machine.triple, str(machine.target_data)
+        return part
+
+    module = parse(str(program.library.module))
+    for library in program.library.linked:
+        module.link_in(library._get_module_for_linking(), preserve=True)
+    numba_allocates = any(
+        f.name.startswith("NRT_MemInfo_") and f.name not in REPLACED for f in module.functions
+    )
+    for text in (runtime_text(numba_allocates, lanes > 1), driver):
+        module.link_in(parse(text))
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name not in EXPORTED and not value.name.startswith("llvm."):
+            value.linkage = "internal"
+    module.verify()
+    return module
+
+
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
+def _is_vectorised(module: llvm.ModuleRef) -> bool:
+    text = "".join(
+        str(function) for function in module.functions if function.name in ("block", "block.apart")
+    )
+    return "%wide.load" in text and not re.search(rf"^{re.escape(LANE_LOOP)}", text, re.MULTILINE)

@@ -1,0 +1,1 @@
+"""Gives each value a type, and refuses what would differ from Python."""

@@ -1,0 +1,1 @@
+"""Turns typed functions into LLVM IR."""

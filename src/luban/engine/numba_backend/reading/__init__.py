@@ -1,0 +1,1 @@
+"""Reads a function into Numba's IR, and rewrites what Numba could not type."""

@@ -2,12 +2,24 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import luban
 
 ROOT = Path(__file__).parents[1]
-LAYERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
+ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
+LAYERS = re.findall(r"^\| `(\w+)/` \|", ARCHITECTURE, re.MULTILINE)
+MODULES = {
+    ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "src" / "luban").rglob("*.py")
+}
+TANGLED = ("luban.engine", "luban.model", "luban.doctor")
+
+
+def modules_used_by(path):
+    for name in imports_of(path):
+        yield from [module for module in (name, name.rpartition(".")[0]) if module in MODULES][:1]
 
 
 def imports_of(path):
@@ -30,6 +42,24 @@ def test_the_table_lists_every_folder():
     assert set(LAYERS) == {path.parent.name for path in (ROOT / "src" / "luban").glob("*/__init__.py")}
 
 
+def test_every_subfolder_has_its_job_stated():
+    folders = {path.parent.relative_to(ROOT / "src" / "luban") for path in MODULES.values()}
+    nested = {f"{folder.as_posix()}/" for folder in folders if len(folder.parts) == 2}
+    listed = set(re.findall(r"^\| `(\w+/\w+/)` \|", ARCHITECTURE, re.MULTILINE))
+    assert {
+        folder for folder in nested ^ listed if not folder.startswith(("engine", "compiler", "ordinary"))
+    } == set()
+
+
+def test_only_the_algorithms_import_jax():
+    users = {
+        name
+        for name, path in MODULES.items()
+        if any(used.split(".")[0] in ("jax", "optax") for used in imports_of(path))
+    }
+    assert users and {name for name in users if not name.startswith("luban.training.algorithms")} == set()
+
+
 def test_no_layer_imports_one_above_it():
     assert [
         text for at, layer in enumerate(LAYERS) for used, text in layers_used_by(layer) if used in LAYERS[:at]
@@ -48,3 +78,10 @@ def test_every_public_name_is_documented_and_typed():
     assert [
         name for name in dir(luban) if not re.search(rf"\bluban\.{name}\b", docs) or name not in imported
     ] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {name: set(modules_used_by(path)) - {name} for name, path in MODULES.items()}
+    # `luban/__init__.py` names every public thing, and the shipped envs import it.
+    graph = {name: used for name, used in graph.items() if name != "luban" and not name.startswith(TANGLED)}
+    TopologicalSorter(graph).prepare()

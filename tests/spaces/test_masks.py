@@ -80,11 +80,12 @@ def test_each_part_of_an_action_draws_all_its_legal_choices_and_no_others():
     ]
     space = spaces.Tuple(parts, seed=0)
     mask = mask_of(None, {"action_mask": ([1, 0, 1], None, ([0, 1], [1, 1, 0]), [0, 1])}, None)
-    actions = [sample_legal(space, mask) for _ in range(60)]
+    rng = np.random.default_rng(0)
+    actions = [sample_legal(space, mask, rng) for _ in range(60)]
     assert all(action in space for action in actions)
     assert {(a, *c, *d) for a, _, c, d in actions} == {(5, 1, 0, 1), (5, 1, 1, 1), (7, 1, 0, 1), (7, 1, 1, 1)}
     with pytest.raises(luban.InputError, match="2 flags"):
-        sample_legal(spaces.Discrete(3), np.ones(2, bool))
+        sample_legal(spaces.Discrete(3), np.ones(2, bool), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("low", "high"), [(5, np.inf), (-np.inf, -5), (-np.inf, np.inf)])

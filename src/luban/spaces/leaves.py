@@ -11,9 +11,10 @@ from gymnasium import spaces
 from luban.engine.memory.aligned import aligned_zeros
 from luban.errors import InputError
 from luban.model.actions import Head
+from luban.spaces.bounds import OPEN
+from luban.spaces.nesting import Path, limits, part_at, simple_spaces
 
 Arrays = tuple[Any, ...]  # one array per leaf, each [rows, *leaf.shape]
-Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Leaf:
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """The bounds, with infinity for those that only stand for it, as the type's largest number does."""
         is_wide_integer = "int" in self.dtype and np.dtype(self.dtype).itemsize >= 4
-        endless = float(np.iinfo(self.dtype).max - 2) if is_wide_integer else 1e30
+        endless = float(np.iinfo(self.dtype).max - 2) if is_wide_integer else OPEN
         low, high = self.bounds()
         return np.where(low > -endless, low, -np.inf), np.where(high < endless, high, np.inf)
 
@@ -59,32 +60,21 @@ class Leaf:
         return f"{self.name('')}: {kind}" if self.path else kind
 
 
-def leaves_of(space: spaces.Space, path: Path = (), numbered_dicts: tuple[int, ...] = ()) -> Iterator[Leaf]:
-    low: Any
-    high: Any
-    match space:
-        case spaces.Dict() | spaces.Tuple():
-            for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-                key = key.item() if isinstance(key, np.generic) else key
-                is_numbered = isinstance(space, spaces.Dict) and isinstance(key, int)
-                yield from leaves_of(part, (*path, key), numbered_dicts + (len(path),) * is_numbered)
-            return
-        case spaces.Discrete():
-            low, high = space.start, space.start + space.n - 1
-        case spaces.MultiDiscrete():
-            low, high = space.start, space.start + space.nvec - 1
-        case spaces.MultiBinary():
-            low, high = 0, 1
-        case spaces.Box():
-            low, high = space.low, space.high
-        case _:
+def leaves_of(space: spaces.Space) -> Iterator[Leaf]:
+    for path, simple in simple_spaces(space):
+        if (ends := limits(simple)) is None:
             raise InputError(
-                f"cannot train on the space {space}. Wrap the env so that it uses Box, Discrete, "
+                f"cannot train on the space {simple}. Wrap the env so that it uses Box, Discrete, "
                 "MultiDiscrete or MultiBinary, or a Dict or Tuple of those"
             )
-    shape = tuple(map(int, space.shape or ()))
-    discrete = not isinstance(space, spaces.Box)
-    yield Leaf(path, shape, str(space.dtype), discrete, _brief(low), _brief(high), numbered_dicts)
+        path = tuple(key.item() if isinstance(key, np.generic) else key for key in path)
+        numbered_dicts = tuple(
+            depth
+            for depth, key in enumerate(path)
+            if isinstance(key, int) and isinstance(part_at(space, path[:depth]), spaces.Dict)
+        )
+        shape, discrete = tuple(map(int, simple.shape or ())), not isinstance(simple, spaces.Box)
+        yield Leaf(path, shape, str(simple.dtype), discrete, _brief(ends[0]), _brief(ends[1]), numbered_dicts)
 
 
 def _brief(bound: Any) -> tuple[float, ...]:
@@ -94,13 +84,7 @@ def _brief(bound: Any) -> tuple[float, ...]:
 
 def split(leaves: Sequence[Leaf], value: Any) -> Arrays:
     """The arrays inside an observation or action."""
-    parts = []
-    for leaf in leaves:
-        part = value
-        for key in leaf.path:
-            part = part[key]
-        parts.append(np.asarray(part))
-    return tuple(parts)
+    return tuple(np.asarray(part_at(value, leaf.path)) for leaf in leaves)
 
 
 def join(leaves: Sequence[Leaf], parts: Sequence[Any], depth: int = 0) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from luban.errors import InputError
+from luban.spaces.nesting import Path, built, chosen, limits, simple_spaces
 
 MASK_KEY = "action_mask"
 MaskMethod = Callable[[], Any]
@@ -56,54 +57,56 @@ def flags_of(mask: Any, space: Any) -> np.ndarray:
     return np.ravel(mask)
 
 
+def batch_masks(envs: Any, observations: Any, info: Mapping[str, Any]) -> np.ndarray | None:
+    """`mask_of` for a vector env, as [copies, flags]. A copy that gave no mask may do anything."""
+    space, count = envs.single_action_space, envs.num_envs
+    given, present = info.get(MASK_KEY), info.get(f"_{MASK_KEY}")
+    if given is None and isinstance(observations, dict):
+        given = observations.get(MASK_KEY)
+    if given is None:
+        try:
+            given = envs.unwrapped.call("action_masks")
+        except AttributeError:
+            return None
+    if isinstance(given, np.ndarray) and given.dtype != object and not isinstance(space, spaces.MultiBinary):
+        flags = given.reshape(count, -1).astype(bool)
+        return flags if present is None else flags | ~present[:, None]
+    rows = [_row(given, index) if present is None or present[index] else None for index in range(count)]
+    if all(row is None for row in rows):
+        return None
+    return np.array([flags_of(row, space) for row in rows], bool)
+
+
+def _row(batched: Any, index: int) -> Any:
+    if not isinstance(batched, Mapping):
+        return batched[index]
+    marks = {f"_{key}" for key in batched}
+    return {
+        key: _row(part, index)
+        for key, part in batched.items()
+        if key not in marks and (f"_{key}" not in batched or batched[f"_{key}"][index])
+    }
+
+
 def choice_counts(space: spaces.Space) -> list[int]:
     """The number of choices in each discrete part."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.values() if isinstance(space, Mapping) else space
-        return [count for part in parts for count in choice_counts(part)]
-    if isinstance(space, spaces.MultiBinary):
-        return [2] * int(np.prod(space.shape))
-    return np.ravel(getattr(space, "nvec", getattr(space, "n", []))).tolist()
+    ends = [limits(simple) for _, simple in simple_spaces(space) if not isinstance(simple, spaces.Box)]
+    return [count for low, high in filter(None, ends) for count in np.ravel(high - low + 1).tolist()]
 
 
-def sample_legal(space: spaces.Space, mask: np.ndarray | None) -> Any:
-    """A random action that `mask` allows, drawn from the space's own generator."""
-    if mask is None or not (counts := choice_counts(space)):
-        return space.sample()
+def sample_legal(space: spaces.Space, mask: np.ndarray | None, rng: np.random.Generator) -> Any:
+    """A random action that `mask` allows."""
+    counts = choice_counts(space)
+    if mask is None or not counts:
+        mask = np.ones(sum(counts), bool)
     if mask.size != sum(counts):
         raise InputError(f"the action mask has {mask.size} flags, but {space} has {sum(counts)} choices")
-    return _sample(space, iter(np.split(mask, np.cumsum(counts))))
+    rows = iter(np.split(mask, np.cumsum(counts, dtype=int)))
 
+    def draw(_: Path, simple: Any) -> Any:
+        if allowed := [np.flatnonzero(next(rows)) for _ in choice_counts(simple)]:
+            return chosen(simple, [legal[rng.integers(legal.size)] if legal.size else 0 for legal in allowed])
+        simple.seed(int(rng.integers(1 << 31)))
+        return simple.sample()
 
-def _sample(space: Any, rows: Iterator[np.ndarray]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _sample(part, rows) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_sample(part, rows) for part in space)
-    allowed = [np.flatnonzero(next(rows)) for _ in choice_counts(space)]
-    if not allowed:
-        return space.sample()
-    picks = [space.np_random.choice(legal) if legal.size else 0 for legal in allowed]
-    return (np.reshape(picks, space.shape) + getattr(space, "start", 0)).astype(space.dtype)[()]
-
-
-class MaskKeeper(gym.Wrapper):
-    """Remembers the last observation and info, so that the mask can be asked for at any time."""
-
-    def __init__(self, env: gym.Env) -> None:
-        super().__init__(env)
-        self._method = mask_method(env)
-
-    def reset(self, **arguments: Any) -> Any:
-        self._last: Any = self.env.reset(**arguments)
-        return self._last
-
-    def step(self, action: Any) -> Any:
-        self._last = self.env.step(action)
-        return self._last
-
-    def mask(self) -> np.ndarray | None:
-        return mask_of(self._last[0], self._last[-1], self._method, self.action_space)
-
-    def sample_action(self) -> Any:
-        return sample_legal(self.action_space, self.mask())
+    return built(space, draw)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from luban.adapters.playing import declared_limit
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
@@ -18,7 +19,7 @@ from luban.training.policies.spec import PolicySpec
 from luban.training.runs.changes import check_fit, require_readable
 from luban.training.seeds import Use, env_seed
 from luban.training.stepping.games import known_bots
-from luban.training.stepping.opening import World, declared_limit, is_game, is_self_play
+from luban.training.stepping.opening import World, is_game, is_self_play
 from luban.training.storage import read_tensors, reading
 
 BUDGET = ("steps", "minutes", "early_stop")
@@ -85,7 +86,7 @@ def make_plan(
     chosen = advice | given | {"algo": algo} | ({"bots": bots} if is_game(target) else {})
     if traits.self_play and not (issubclass(algorithm, SelfPlay) and bots):
         able = " or ".join(_names(lambda each: issubclass(each, SelfPlay)))
-        if not (bots and target.luban_class):
+        if not (bots and target.has_bots):
             raise InputError(f"self-play needs {able}, and a game with at least one bot to be rated against")
         target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
         reason += f"; against the bot {bots[-1]}, as only {able} plays itself"
@@ -96,12 +97,12 @@ def make_plan(
     elif discretise:
         able = " and ".join(_names(lambda each: each.discretises))
         raise InputError(f"a discretiser belongs to {able}, but this run uses {algo}")
-    if "discount" in settings and "discount" in target.settings and target.luban_class:
+    if "discount" in settings and "discount" in target.settings and target.takes_discount:
         if given.get("gamma", target.settings["discount"]) != target.settings["discount"]:
             raise InputError("the setting discount and the option gamma must be equal; give only one of them")
         chosen |= checked({"gamma": target.settings["discount"]})
     options = complete(algorithm, traits, chosen)
-    if "discount" in settings and target.luban_class:
+    if "discount" in settings and target.takes_discount:
         target = target.with_settings(discount=options.gamma)
     for name in options.curriculum or ():
         if name not in settings:
@@ -177,9 +178,9 @@ def _inspect(
         settings = dict(getattr(inner, "settings", {}))
         traits = Traits(
             stepper.interface,
-            stepper.trusted,
+            stepper.has_cheap_steps,
             is_self_play(target),
-            declared_limit(target, stepper.env),
+            declared_limit(stepper.env),
             None,
             origins_of(stepper.interface.observations, stepper.obs),
         )

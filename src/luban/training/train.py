@@ -1,10 +1,8 @@
 """`luban.train`: from a target to a run folder."""
 
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from html import escape
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from luban.errors import InputError
 from luban.training import runs
 from luban.training.options import checked, read_config
 from luban.training.plan import make_plan, resumed_plan
-from luban.training.policies.policy import Policy
+from luban.training.result import TrainingResult
 from luban.training.runs.display import Display
 from luban.training.runs.media import CurvePainter, record_gif
 from luban.training.scoring.scores import Evaluation
@@ -25,52 +23,6 @@ from luban.training.session import Callback, Session
 from luban.training.stepping.opening import World
 from luban.training.stepping.stepper import NotFiniteError
 from luban.training.storage import write_json, writing
-
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """A finished run. It stands for its folder wherever a run is asked for."""
-
-    folder: Path
-    options: dict[str, Any]
-    steps: int
-    seconds: float
-    ending: str  # why it ended
-    policy: Policy  # the best one
-    evaluations: list[Evaluation]  # of that policy on fresh seeds: one, or one for each bot of a game
-    baselines: dict[str, Evaluation]  # "random" and "do nothing"
-    threshold: float | None
-    ratings: dict[str, float]  # Elo of the bots and of "policy", after self-play
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def _repr_html_(self) -> str:
-        """What a notebook shows: the learning curve and the policy at play."""
-        pictures = "".join(
-            f'<img src="data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}">'
-            for path in (self.folder / "curve.png", self.folder / "policy.gif")
-            if path.is_file()
-        )
-        return f"<p>{escape(str(self.folder))}: return {self.evaluation.return_mean:.4g}</p>{pictures}"
-
-    @property
-    def evaluation(self) -> Evaluation:
-        return self.evaluations[-1]
-
-    @property
-    def solved(self) -> bool | None:
-        return None if self.threshold is None else self.evaluation.return_mean >= self.threshold
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **{
-                name: getattr(self, name)
-                for name in ("steps", "seconds", "ending", "threshold", "solved", "ratings")
-            },
-            "evaluations": [evaluation.to_json() for evaluation in self.evaluations],
-            "baselines": {name: evaluation.to_json() for name, evaluation in self.baselines.items()},
-        }
 
 
 def train(
@@ -158,7 +110,7 @@ def _env_of(run: runs.RunPath, settings: Mapping[str, Any]) -> Target:
     """The env of an earlier run, without the discount that its gamma gave it."""
     target = runs.open_target(run, settings, advice="name it as `luban train TARGET --init RUN`")
     kept = {name: value for name, value in target.settings.items() if name != "discount"}
-    return replace(target, settings=kept | dict(settings)) if target.luban_class else target
+    return replace(target, settings=kept | dict(settings)) if target.takes_discount else target
 
 
 def _locked(folder: Path) -> Any:

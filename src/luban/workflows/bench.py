@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from luban.adapters.targets import Target, load_target
+from luban.adapters.base import BatchView
+from luban.adapters.playing import PlayedEnv
+from luban.adapters.targets import load_target
 from luban.errors import InputError
-from luban.spaces.masks import MaskKeeper
+from luban.spaces.masks import MASK_KEY, batch_masks, sample_legal
 
 SIZES, SIZES_ONE_BY_ONE = (1, 64, 4096, 65536), (1, 64)
 MOST_DEFAULT_BYTES = 1 << 30
 PREPARED_ACTIONS = 1 << 18
 ROUNDS = 9
+Steps = tuple[Callable[[], Any], Callable[[Any], Any]]  # how to choose an action, and how to take it
 
 
 @dataclass(frozen=True)
@@ -43,64 +46,57 @@ def bench(
         raise InputError(f"seconds must be above zero, not {seconds}")
     found, rng = load_target(target, settings), np.random.default_rng(0)
     started = perf_counter()
-    with closing(found.make()) as env:
+    with closing(found.make_vec(1)) as envs:
+        inner: Any = envs.unwrapped
         built = perf_counter() - started
-        masked = _has_masks(env, found)
-        single = _rate(*_single_steps(env, found, masked, rng), seconds)
-        compiled = bool(found.luban_class and env.unwrapped.compiled)
+        compiled = inner.compiled
         if not copies and compiled:
-            record_bytes = env.unwrapped.batch.storage.width * 8
+            record_bytes = inner.batch.storage.width * 8 if isinstance(inner, BatchView) else 0
             copies = [size for size in SIZES if size * record_bytes <= MOST_DEFAULT_BYTES]
+    with closing(found.make()) as env:
+        single = _rate(*_single_steps(env, rng), seconds)
     batched = {}
     for size in copies or SIZES_ONE_BY_ONE:
         with closing(found.make_vec(size)) as envs:
-            batched[size] = size * _rate(_batch_actions(envs, found, masked, rng), envs.step, seconds)
+            batched[size] = size * _rate(*_batch_steps(envs, rng), seconds)
     return Speed(found.name, compiled, built, single, batched)
 
 
-def _has_masks(env: Any, found: Target) -> bool:
-    if found.luban_class:
-        return hasattr(found.luban_class, "legal")
-    keeper = MaskKeeper(env)
-    keeper.reset(seed=0)
-    return keeper.mask() is not None
+def _single_steps(env: Any, rng: np.random.Generator) -> Steps:
+    played = PlayedEnv(env)
+    played.reset(seed=0)
+    masked = played.mask() is not None
+    stepped = played if masked and not played.view else env  # the wrapper is timed only where it is needed
 
-
-def _single_steps(
-    env: Any, found: Target, masked: bool, rng: np.random.Generator
-) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
     def step(action: Any) -> None:
-        _, _, terminated, truncated, _ = env.step(action)
+        _, _, terminated, truncated, _ = stepped.step(action)
         if terminated or truncated:
-            env.reset()
+            stepped.reset()
 
-    if found.luban_class:
-        choose = partial(env.unwrapped.sample_action, rng)
-    elif masked:
-        env = MaskKeeper(env)
-        choose = env.sample_action
-    else:
-        choose = env.action_space.sample
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    return _prepared(choose, masked, 1), step
+    return _prepared(partial(played.random_action, rng), masked, 1), step
 
 
-def _batch_actions(envs: Any, found: Target, masked: bool, rng: np.random.Generator) -> Callable[[], Any]:
-    def one_by_one() -> Any:
-        space, actions = envs.single_action_space, [env.sample_action() for env in envs.envs]
+def _batch_steps(envs: Any, rng: np.random.Generator) -> Steps:
+    last, space = envs.reset(seed=0), envs.single_action_space
+    if isinstance(envs.unwrapped, BatchView):
+        choose = partial(envs.unwrapped.legal_actions, rng)
+        return _prepared(choose, MASK_KEY in last[-1], envs.num_envs), envs.step
+    if batch_masks(envs, *last) is None:
+        return _prepared(envs.action_space.sample, False, envs.num_envs), envs.step
+
+    def legal() -> Any:
+        masks: Any = batch_masks(envs, last[0], last[-1])
+        actions = [
+            sample_legal(space, mask, rng) for mask in ([None] * envs.num_envs if masks is None else masks)
+        ]
         rows: Any = create_empty_array(space, envs.num_envs)
         return concatenate(space, actions, rows)
 
-    if found.luban_class:
-        choose: Callable[[], Any] = partial(envs.unwrapped.legal_actions, rng)
-    elif masked:
-        envs.envs = [MaskKeeper(env) for env in envs.envs]
-        choose = one_by_one
-    else:
-        choose = envs.action_space.sample
-    envs.reset(seed=0)
-    return _prepared(choose, masked, envs.num_envs)
+    def step(actions: Any) -> None:
+        nonlocal last
+        last = envs.step(actions)
+
+    return legal, step
 
 
 def _prepared(choose: Callable[[], Any], masked: bool, size: int) -> Callable[[], Any]:

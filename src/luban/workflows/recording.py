@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from luban.adapters.playing import PlayedEnv, declared_limit
 from luban.adapters.targets import Target, load_target
-from luban.spaces.masks import MaskKeeper
+from luban.spaces.nesting import parts_of
 from luban.training.storage import FORMAT, read_json, reading, write_atomically, writing
 
 STEPS_EACH = 150  # a player starts no episode after this many steps
@@ -35,10 +36,10 @@ def assert_unchanged(
     path = Path(folder) / f"{name.replace(':', '/').rpartition('/')[2]}.json"
     if not path.exists() and os.environ.get("CI"):
         raise AssertionError(f"{name} has no recording. Run this test outside CI, and commit {path}")
-    env = MaskKeeper(found.make())
+    env = PlayedEnv(found.make())
     try:
         if not path.exists():
-            _write(path, _outline(found, env), list(_record(found, env, policy)))
+            _write(path, _outline(found, env), list(_record(env, policy)))
         recorded = read_json(path)
         with reading(path):
             outline, events = dict(recorded["outline"]), list(recorded["events"])
@@ -54,15 +55,14 @@ def assert_unchanged(
 
 def _outline(target: Target, env: Any) -> Event:
     """What episodes may not show."""
-    inner = env.unwrapped
     outline = {
         "the observation space": _shown(env.observation_space),
         "the action space": _shown(env.action_space),
     }
     outline["the step limit"] = target.spec.max_episode_steps if target.spec else None
-    if target.luban_class:
-        outline["the step limit"] = outline["the step limit"] or inner.batch.limit
-        numbers = {name: value for name, value in inner.settings.items() if isinstance(value, int | float)}
+    if env.view:
+        outline["the step limit"] = declared_limit(env)
+        numbers = {name: value for name, value in env.view.settings.items() if isinstance(value, int | float)}
         outline |= {f"the setting {name}": float(value) for name, value in numbers.items()}
     return outline
 
@@ -70,20 +70,16 @@ def _outline(target: Target, env: Any) -> Event:
 def _shown(space: Any) -> Any:
     if isinstance(space, spaces.Box):
         return f"Box{space.shape} of {space.dtype} from {space.low.min():.6g} to {space.high.max():.6g}"
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    if (parts := parts_of(space)) is not None:
         return f"({', '.join(f'{key}: {_shown(part)}' for key, part in parts)})"
     return str(space)
 
 
-def _record(target: Target, env: Any, policy: Player | None) -> Iterator[Event]:
-    inner, rng = env.unwrapped, np.random.default_rng(0)
-    env.action_space.seed(0)
-    players: list[Player] = [
-        lambda _: inner.sample_action(rng) if target.luban_class else env.sample_action()
-    ]
-    if target.luban_class:
-        players += [lambda _, bot=bot: inner.suggest(bot) for bot in inner.bots[1:]]  # type: ignore[misc]
+def _record(env: PlayedEnv, policy: Player | None) -> Iterator[Event]:
+    rng = np.random.default_rng(0)
+    players: list[Player] = [lambda _: env.random_action(rng)]
+    if env.view:
+        players += [lambda _, bot=bot: env.view.suggest(bot) for bot in env.view.bots[1:]]  # type: ignore[misc]
     seed = 0
     for player in [*players, *[policy] * bool(policy)]:
         steps = 0

@@ -9,10 +9,10 @@ from gymnasium import spaces
 from luban.adapters.base import first_of
 from luban.adapters.games import GameBatch
 from luban.adapters.making import rules_and_options
+from luban.adapters.playing import PlayedEnv
 from luban.adapters.targets import Target
 from luban.errors import InputError
 from luban.render.window import Keys
-from luban.spaces.masks import MaskKeeper
 
 MOST_NAMED_FEATURES = 1024
 
@@ -28,7 +28,7 @@ class Stage:
     seats, seat = 1, 0
 
     def __init__(self, target: Target, draws: bool) -> None:
-        self.env: Any = MaskKeeper(target.make(**{"render_mode": "rgb_array"} if draws else {}))
+        self.env: Any = PlayedEnv(target.make(**{"render_mode": "rgb_array"} if draws else {}))
         self.bots, self.fps = ["random"], self.env.metadata.get("render_fps") or 30
 
     def size(self, seed: int) -> tuple[int, int]:
@@ -38,7 +38,6 @@ class Stage:
 
     def reset(self, seed: int) -> None:
         self.observation, self.info = self.env.reset(seed=seed)
-        self.env.action_space.seed(seed)
 
     def acting(self) -> list[int]:
         return [0]
@@ -47,7 +46,7 @@ class Stage:
         return Moment(self.observation, self.env.mask())
 
     def suggest(self, bot: str, seat: int, rng: np.random.Generator) -> Any:
-        return self.env.sample_action()
+        return self.env.random_action(rng)
 
     def controls(
         self, seat: int, keys: Keys, pointer: tuple[int, int], fallback: Callable[[Keys], Any]

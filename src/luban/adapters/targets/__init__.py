@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
@@ -42,6 +42,21 @@ class Target:
         return self.creator if isinstance(self.creator, type) and issubclass(self.creator, Env) else None
 
     @property
+    def declarations(self) -> Mapping[str, Any]:
+        """The declared fields, settings and tables, by name. An ordinary env has none."""
+        return declarations_of(self.luban_class) if self.luban_class else {}
+
+    @property
+    def has_bots(self) -> bool:
+        """Whether its bots can suggest actions and, in a game, be named as the setting `opponent`."""
+        return self.luban_class is not None
+
+    @property
+    def takes_discount(self) -> bool:
+        """Whether the setting `discount` belongs to the shaping, and so must equal a trainer's gamma."""
+        return self.luban_class is not None
+
+    @property
     def reward_threshold(self) -> float | None:
         return self.spec.reward_threshold if self.spec else None
 
@@ -51,11 +66,11 @@ class Target:
     def _tables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Tables as a run can store them, with their column names, and matched to those they replace."""
         plain = {name: np.asarray(value) for name, value in settings.items() if isinstance(value, NamedTable)}
-        if not (self.luban_class and settings):
+        if not settings:
             return plain
         return plain | {
             name: matched(name, settings[name], _named(declared.field.default, self.settings.get(name)))
-            for name, declared in declarations_of(self.luban_class).items()
+            for name, declared in self.declarations.items()
             if name in settings and declared.field.role is Role.TABLE
         }
 
@@ -103,11 +118,23 @@ class Target:
         return TimeLimit(modern, limit) if limit else modern
 
     def make_vec(
-        self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP, **options: Any
+        self,
+        num_envs: int,
+        autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
+        *,
+        lean_infos: bool = False,
+        **options: Any,
     ) -> VectorEnv:
-        """A native batch of a Luban env, or copies of any other env stepped one by one."""
+        """A batch, whose `unwrapped.compiled` says whether steps are cheap. All tools build theirs here.
+
+        With `lean_infos` the caller reads only the mask and `is_success`, so the rest may be left out.
+        """
         if not self.luban_class:
-            return SyncVectorEnv([partial(self.make, **options)] * num_envs, autoreset_mode=autoreset_mode)
+            from luban.adapters.pool import python_batch
+
+            return python_batch(
+                partial(self.make, **options), self.creator, num_envs, autoreset_mode, lean_infos
+            )
         options = {**self.settings, **options, "autoreset_mode": autoreset_mode}
         if self.spec:
             return gym.make_vec(self.spec, num_envs, **options)

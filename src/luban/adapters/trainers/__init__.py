@@ -1,14 +1,11 @@
 """Builds the view that each training library wants. A library is imported only when it is asked for."""
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from luban.adapters.making import rules_and_options
+from luban.adapters.targets import load_target
 from luban.errors import LubanError
-
-if TYPE_CHECKING:
-    from luban.adapters.trainers.sb3 import SB3Env
-    from luban.adapters.trainers.tianshou import TianshouPool
 
 Config = TypeVar("Config")
 
@@ -23,21 +20,27 @@ def require(extra: str, *modules: str) -> None:
             raise MissingExtraError(f'this needs {module}: pip install "luban-rl[{extra}]"')
 
 
-def sb3_env(target: Any, /, num_envs: int = 1, **options: Any) -> "SB3Env":
+def sb3_env(target: Any, /, num_envs: int = 1, **options: Any) -> Any:
     """A batch as a Stable-Baselines3 `VecEnv`."""
     require("sb3", "stable_baselines3")
     from luban.adapters.trainers.sb3 import SB3Env
+    from luban.adapters.trainers.sb3_ordinary import OrdinarySB3Env
 
-    rules, options = rules_and_options(target, options)
+    if not (found := load_target(target)).luban_class:
+        return OrdinarySB3Env(found, num_envs, **options)
+    rules, options = rules_and_options(found, options)
     return SB3Env(rules, num_envs, **options)
 
 
-def tianshou_env(target: Any, /, num_envs: int = 1, **options: Any) -> "TianshouPool":
+def tianshou_env(target: Any, /, num_envs: int = 1, **options: Any) -> Any:
     """A batch as a Tianshou vector env."""
     require("tianshou", "tianshou")
     from luban.adapters.trainers.tianshou import TianshouPool
+    from luban.adapters.trainers.tianshou_ordinary import OrdinaryTianshouPool
 
-    rules, options = rules_and_options(target, options)
+    if not (found := load_target(target)).luban_class:
+        return OrdinaryTianshouPool(found, num_envs, **options)
+    rules, options = rules_and_options(found, options)
     return TianshouPool(rules, num_envs, **options)
 
 

@@ -1,11 +1,14 @@
-"""Any Luban observation as one vector of floats, which is all that a library's stock networks take."""
+"""Any observation as one vector of floats, which is all that a library's stock networks take."""
 
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from luban.errors import InputError
+from luban.spaces.masks import choice_counts
+from luban.spaces.nesting import part_at, simple_spaces
 
 MOST_FEATURES = 1 << 20
 
@@ -26,8 +29,17 @@ def flat_space(space: spaces.Space) -> spaces.Box:
 
 def flattened(space: Any, observations: Any) -> np.ndarray:
     """`gymnasium.spaces.flatten` for a whole batch at once."""
-    if isinstance(space, spaces.Dict):
-        return np.concatenate([flattened(part, observations[key]) for key, part in space.items()], axis=1)
-    if isinstance(space, spaces.Discrete):
-        return (observations[:, None] == np.arange(space.n)).astype(np.float32)
-    return observations.reshape(len(observations), spaces.flatdim(space)).astype(np.float32, copy=False)
+    columns = []
+    for path, simple in simple_spaces(space):
+        numbers = np.reshape(part_at(observations, path), (-1, math.prod(simple.shape)))
+        if isinstance(simple, spaces.Discrete | spaces.MultiDiscrete):
+            starts, counts = np.ravel(simple.start), choice_counts(simple)
+            columns += [
+                row[:, None] - start == np.arange(n)
+                for row, start, n in zip(numbers.T, starts, counts, strict=True)
+            ]
+        else:
+            columns.append(numbers)
+    return (columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)).astype(
+        np.float32, copy=False
+    )

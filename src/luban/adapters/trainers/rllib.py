@@ -1,4 +1,4 @@
-"""A Luban class as RLlib wants it: a native batch for one agent, and PettingZoo's view for several."""
+"""An env as RLlib wants it: one batch for one agent, and PettingZoo's view for several."""
 
 import hashlib
 from functools import partial
@@ -19,9 +19,9 @@ from luban.adapters.pettingzoo import ParallelGame, TurnGame
 from luban.adapters.targets import load_target
 from luban.adapters.targets.portable import Portable
 from luban.adapters.trainers.flat import flat_space, flattened, is_flat
-from luban.adapters.vector import BatchEnv
-from luban.engine.declared.blueprint import Blueprint
 from luban.errors import InputError
+from luban.spaces.masks import MASK_KEY, batch_masks, choice_counts
+from luban.spaces.nesting import simple_spaces
 
 SHARED_POLICY = "shared"
 
@@ -29,18 +29,18 @@ SHARED_POLICY = "shared"
 class ObservationFormat:
     """Puts a batch of observations into the form that RLlib's stock modules, or its masking one, take."""
 
-    def __init__(self, blueprint: Blueprint, flatten: bool, masks: bool) -> None:
-        self._declared, self._layout, self._masks = blueprint.observation.space(), blueprint.action, masks
+    def __init__(self, env: Any, flatten: bool, masks: bool) -> None:
+        self._declared, actions, self._masks = env.single_observation_space, env.single_action_space, masks
+        self._layout = getattr(env, "action_layout", None)
         self._flattens = flatten and not is_flat(self._declared)
         self.space: spaces.Space = flat_space(self._declared) if self._flattens else self._declared
         if masks:
-            if not all(head.discrete for head in blueprint.action.heads):
+            if any(isinstance(simple, spaces.Box) for _, simple in simple_spaces(actions)):
                 raise InputError(
-                    f"RLlib masks only discrete actions, and "
-                    f"{blueprint.cls.__name__} has {blueprint.action.space()}. "
+                    f"RLlib masks only discrete actions, and this env has {actions}. "
                     "Leave out masks=True, so that Luban replaces illegal actions, or use `luban train`"
                 )
-            self._width = sum(head.size for head in blueprint.action.heads)
+            self._width = sum(choice_counts(actions))
             flags = spaces.Box(0.0, 1.0, (self._width,), np.float32)
             self.space = spaces.Dict(action_mask=flags, observations=self.space)
 
@@ -48,16 +48,20 @@ class ObservationFormat:
         seen = flattened(self._declared, observations) if self._flattens else observations
         if not self._masks:
             return seen
-        legal = np.ones((count, self._width)) if flags is None else self._layout.independent_masks(flags)
-        return {"action_mask": legal.astype(np.float32), "observations": seen}
+        if flags is None:
+            flags = np.ones((count, self._width))
+        elif self._layout:
+            flags = self._layout.independent_masks(flags)
+        return {"action_mask": flags.astype(np.float32), "observations": seen}
 
 
 class RLlibBatch(VectorWrapper):
-    def __init__(self, env: BatchEnv, flatten: bool, masks: bool) -> None:
+    def __init__(self, env: Any, flatten: bool, masks: bool) -> None:
         super().__init__(env)
-        self._sight = ObservationFormat(env.batch.blueprint, flatten, masks)
-        self.single_observation_space = self._sight.space
-        self.observation_space = batch_space(self._sight.space, env.num_envs)
+        self._format = ObservationFormat(env.unwrapped, flatten, masks)
+        self._has_masks = masks
+        self.single_observation_space = self._format.space
+        self.observation_space = batch_space(self._format.space, env.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observations, info = self.env.reset(seed=scattered(seed), options=options)
@@ -70,14 +74,14 @@ class RLlibBatch(VectorWrapper):
         return self._seen(observations, info), *outcome, info
 
     def _seen(self, observations: Any, info: dict[str, Any]) -> Any:
-        info.pop(
-            "_action_mask", None
-        )  # RLlib would split the flags by copy and store them, never to read them
-        return self._sight(observations, info.pop("action_mask", None), self.num_envs)
+        flags = batch_masks(self.env, observations, info) if self._has_masks else None
+        for key in (MASK_KEY, f"_{MASK_KEY}"):
+            info.pop(key, None)  # RLlib would split the flags by copy and store them, never to read them
+        return self._format(observations, flags, self.num_envs)
 
 
 class _Seats:
-    """A PettingZoo game whose observations go through a `ObservationFormat`."""
+    """A PettingZoo game whose observations go through an `ObservationFormat`."""
 
     game: Any
     possible_agents: list[str]
@@ -85,8 +89,8 @@ class _Seats:
     def __init__(self, rules: Any, flatten: bool, masks: bool, runner: int, **options: Any) -> None:
         self._runner = runner
         super().__init__(rules, **options)  # type: ignore[call-arg]
-        self._sight = ObservationFormat(self.game.batch.blueprint, flatten, masks)
-        self.observation_spaces = dict.fromkeys(self.possible_agents, self._sight.space)
+        self._format = ObservationFormat(self.game, flatten, masks)
+        self.observation_spaces = dict.fromkeys(self.possible_agents, self._format.space)
 
     def _start(self, seed: int | None, options: Any) -> Any:
         return super()._start(scattered(seed, self._runner), options)  # type: ignore[misc]
@@ -94,7 +98,7 @@ class _Seats:
     def _by_agent(self, observation: Any, info: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         infos = super()._by_agent(observation, info)[1]  # type: ignore[misc]
         flags = info["action_mask"][0] if "action_mask" in info else None
-        seen = self._sight(_row(observation, 0), flags, self.game.seats)
+        seen = self._format(_row(observation, 0), flags, self.game.seats)
         return {agent: _row(seen, seat) for seat, agent in enumerate(self.possible_agents)}, infos
 
 
@@ -124,11 +128,11 @@ def create(target: Portable, multi_agent: bool, flatten: bool, masks: bool, env_
     """What an env runner calls. `env_config` holds further settings."""
     given = dict(env_config)
     num_envs = given.pop("num_envs", None)
-    rules, options = rules_and_options(target.open(), given)
     if not multi_agent:
         if num_envs is None:
             raise InputError('a Luban batch needs env_runners(gym_env_vectorize_mode="vector_entry_point")')
-        return RLlibBatch(BatchEnv(rules, num_envs, **options), flatten, masks)
+        return RLlibBatch(target.open().make_vec(num_envs, **given), flatten, masks)
+    rules, options = rules_and_options(target.open(), given)
     runner = getattr(env_config, "worker_index", 0)
     game = _TurnSeats(rules, flatten, masks, runner, **options)
     if game.game.in_turns:

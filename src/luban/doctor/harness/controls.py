@@ -1,6 +1,5 @@
 """Any action space as a flat vector of controls, which policies and searches can vary freely."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,34 +7,10 @@ from gymnasium import spaces
 
 from luban.errors import InputError
 from luban.spaces.bounds import finite_bounds
-
-Key = tuple[Any, ...]
-
-
-def leaves(space: spaces.Space, key: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """The simple spaces inside Dict and Tuple spaces, each with the keys that lead to it."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for name, part in parts:
-            yield from leaves(part, (*key, name))
-    else:
-        yield key, space
+from luban.spaces.nesting import Path, built, limits, part_at, simple_spaces
 
 
-def limits(space: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The least and greatest values of a simple space, or None where it is not numeric."""
-    if isinstance(space, spaces.Box):
-        return space.low, space.high
-    if isinstance(space, spaces.Discrete):
-        return np.asarray(space.start), np.asarray(space.start + space.n - 1)
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
-    if isinstance(space, spaces.MultiBinary):
-        return np.zeros(space.shape, int), np.ones(space.shape, int)
-    return None
-
-
-def label(root: str, key: Key, index: Any = ()) -> str:
+def label(root: str, key: Path, index: Any = ()) -> str:
     position = f"[{', '.join(str(i) for i in index)}]" if len(index) else ""
     return root + "".join(f"[{part!r}]" for part in key) + position
 
@@ -53,9 +28,9 @@ class Controls:
     def __init__(self, space: spaces.Space, given_names: Any = None) -> None:
         self.space = space
         self.names: list[str] = []
-        self._slices: dict[Key, slice] = {}
+        self._slices: dict[Path, slice] = {}
         low, high, whole, boxed = [], [], [], []
-        for key, leaf in leaves(space):
+        for key, leaf in simple_spaces(space):
             if (ends := limits(leaf)) is None:
                 raise InputError(f"cannot explore an action space that holds a {type(leaf).__name__}")
             self._slices[key] = slice(len(self.names), len(self.names) + ends[0].size)
@@ -77,22 +52,16 @@ class Controls:
         maskable = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         self.heads: list[int] = self._span.astype(int).tolist() if maskable else []
 
-    def build(self, vector: np.ndarray, space: Any = None, key: Key = ()) -> Any:
+    def build(self, vector: np.ndarray) -> Any:
         """A new action of the types that `space.sample()` gives."""
-        space = self.space if space is None else space
-        if key in self._slices:
-            return vector[self._slices[key]].astype(space.dtype).reshape(space.shape)[()]
-        if isinstance(space, spaces.Dict):
-            return {name: self.build(vector, part, (*key, name)) for name, part in space.items()}
-        return tuple(self.build(vector, part, (*key, i)) for i, part in enumerate(space))
+        return built(
+            self.space, lambda key, leaf: vector[self._slices[key]].astype(leaf.dtype).reshape(leaf.shape)[()]
+        )
 
     def flatten(self, action: Any) -> np.ndarray:
         vector = np.empty(self.size)
         for key, where in self._slices.items():
-            part = action
-            for name in key:
-                part = part[name]
-            vector[where] = np.ravel(part)
+            vector[where] = np.ravel(part_at(action, key))
         return vector
 
     def random(self, rng: np.random.Generator) -> np.ndarray:

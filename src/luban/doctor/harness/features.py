@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from luban.doctor.harness.controls import Key, label, leaves, limits
+from luban.doctor.harness.controls import label
+from luban.spaces.nesting import Path, limits, simple_spaces
 
 WHOLE_LIMIT = 1024  # larger arrays are checked in full, but remembered by a sample and a digest
 SAMPLE = 96
@@ -22,7 +23,7 @@ def _digest(data: bytes) -> float:
 class FeatureBlock:
     """One simple space within an observation."""
 
-    def __init__(self, key: Key, space: Any, start: int) -> None:
+    def __init__(self, key: Path, space: Any, start: int) -> None:
         self.key, self.space, self.start, self.name = key, space, start, label("obs", key)
         self.ends = limits(space)
         self.kept = np.arange(0)
@@ -110,7 +111,7 @@ class Features:
         self.parts: list[FeatureBlock] = []
         self.names: list[str] = []
         kinds: list[str] = []
-        for key, leaf in leaves(space):
+        for key, leaf in simple_spaces(space):
             part = FeatureBlock(key, leaf, len(self.names))
             names = [part.element(position) for position in part.kept.tolist()]
             given = given_names.get(key[0]) if isinstance(given_names, dict) and key else given_names
@@ -145,7 +146,7 @@ class Features:
         readable = [vector for vector in vectors if vector is not None]
         return np.concatenate(readable) if len(readable) == len(vectors) else None
 
-    def _unpack(self, value: Any, space: Any, key: Key, values: list[Any], complain: Complain) -> bool:
+    def _unpack(self, value: Any, space: Any, key: Path, values: list[Any], complain: Complain) -> bool:
         if isinstance(space, spaces.Dict):
             name = label("obs", key)
             if not isinstance(value, Mapping):

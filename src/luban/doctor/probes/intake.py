@@ -1,14 +1,12 @@
 """Builds the first instance, and learns the env's spaces, source and age from it."""
 
 import inspect
-import pickle
 from contextlib import closing, suppress
 from typing import Any
 
 import gymnasium as gym
 
 from luban.adapters.legacy import accepts, has_info, has_modern_spaces, is_foreign
-from luban.adapters.targets import load_target
 from luban.doctor.harness.controls import Controls
 from luban.doctor.harness.features import Features
 from luban.doctor.harness.lab import Lab
@@ -21,7 +19,7 @@ from luban.errors import InputError, LubanError, suggest
 def intake(lab: Lab) -> None:
     lab.watchdog.relax()
     lab.journal.enter("loading")
-    lab.target = target = load_target(*pickle.loads(lab.job.target))
+    lab.target = target = lab.job.target.open()
     lab.is_luban = target.luban_class is not None
     raw = _first_instance(lab)
     layers = attributes.layers(raw)

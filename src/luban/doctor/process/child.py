@@ -1,20 +1,14 @@
 """The process in which the env runs: `python -m luban.doctor.process.child FOLDER`."""
 
 import ctypes
-import importlib.util
-import itertools
 import json
-import os
 import pickle
-import signal
 import sys
-import threading
 import time
 import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
@@ -37,7 +31,8 @@ from luban.doctor.process.job import PROBES, Assignment
 from luban.doctor.process.journal import Journal
 from luban.doctor.report import Report
 from luban.doctor.verdict import verdict
-from luban.errors import InputError, LubanError
+from luban.errors import LubanError
+from luban.processes import die_with_parent, parents_pipe
 
 RUNNERS: dict[str, Callable[[Lab], None]] = {
     probe.__name__: probe
@@ -124,36 +119,8 @@ def _run_briefly(lab: Lab, name: str, stopped: dict[str, Stop]) -> None:
         stopped.setdefault(name, Stop(f"there was only time for the first {steps} steps of each episode"))
 
 
-def _load_modules(job: Assignment) -> None:
-    sys.path[:] = job.path
-    for name, file in job.modules.items():
-        for parent in itertools.accumulate(name.split(".")[:-1], "{}.{}".format):
-            sys.modules.setdefault(parent, ModuleType(parent))
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except Exception as error:
-            raise InputError(f"cannot import {file}: {type(error).__name__}: {error}") from error
-
-
-def _die_with_parent() -> threading.Thread:
-    """The parent holds our standard input open. The env gets an empty one instead."""
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL) if hasattr(os, "killpg") else os._exit(1)
-
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    return thread
-
-
 def main(folder: Path) -> None:
-    lifeline = _die_with_parent()
+    lifeline = die_with_parent(parents_pipe().read)
     if sys.platform == "linux":  # adopt orphans, so that a process that detaches itself is still found
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     warnings.simplefilter("ignore")
@@ -162,7 +129,6 @@ def main(folder: Path) -> None:
     with (folder / files.STACK).open("w") as stack:
         lab = Lab(job, Journal(folder / files.JOURNAL), Watchdog(stack, job.patience))
         try:
-            _load_modules(job)
             result = examine(lab).to_dict()
         except LubanError as error:
             result = {"error": str(error)}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from luban.adapters.targets.portable import Portable
+
 JOB, JOURNAL, REPORT, OUTPUT, STACK, SCRATCH = "job", "journal", "report.json", "output", "stack", "scratch"
 COMPILE_SECONDS = 600  # the longest wait for a Luban class to compile
 
@@ -40,9 +42,7 @@ class Death:
 
 @dataclass
 class Assignment:
-    target: bytes  # pickled apart, since loading it runs the user's code
-    path: list[str]
-    modules: dict[str, str]  # files to load first, by module name, where an import would not find them
+    target: Portable
     seconds: float
     patience: float
     seed: int

@@ -5,8 +5,6 @@ import os
 import pickle
 import re
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +18,7 @@ from luban.doctor.process.job import COMPILE_SECONDS, PROBES, Assignment, Death
 from luban.doctor.process.journal import Journal
 from luban.doctor.report import Report
 from luban.errors import InputError
+from luban.processes import start_child
 from luban.render.window import NO_DEVICES
 
 Progress = Callable[[str, float, int], None]  # what is being done, the share done, the steps so far
@@ -62,14 +61,15 @@ class Child:
         self.journal = Journal(folder / files.JOURNAL, create=True)
         variables = {name: value for name, value in os.environ.items() if not name.endswith("DISPLAY")}
         with (folder / files.OUTPUT).open("ab") as output:
-            self.process = psutil.Popen(
-                [sys.executable, "-P", "-u", "-m", "luban.doctor.process.child", str(folder)],
-                stdin=subprocess.PIPE,
+            self.process = start_child(
+                "luban.doctor.process.child",
+                folder,
                 stdout=output,
                 stderr=output,
                 env=variables | OFF_SCREEN | {"TMPDIR": str(folder / files.SCRATCH)},
                 start_new_session=True,
             )
+        self.head = psutil.Process(self.process.pid)
         self.family: set[psutil.Process] = set()
 
     def wait(self, progress: Progress | None) -> Report | Death:
@@ -137,12 +137,12 @@ class Child:
     def _census(self) -> None:
         with suppress(psutil.Error):
             self.family = {member for member in self.family if member.is_running()}
-            self.family.update(self.process.children(recursive=True))
+            self.family.update(self.head.children(recursive=True))
 
     def _memory(self) -> int:
         """Of the largest process: a sum would count the pages that forks share many times over."""
         sizes = [0]
-        for member in (self.process, *list(self.family)[:16]):
+        for member in (self.head, *list(self.family)[:16]):
             with suppress(psutil.Error):
                 sizes.append(member.memory_info().rss)
         return max(sizes)
@@ -151,11 +151,10 @@ class Child:
         self._census()
         with suppress(OSError, AttributeError):  # already gone, or no process groups on this system
             os.killpg(self.process.pid, signal.SIGKILL)
-        for member in (self.process, *self.family):
+        for member in (self.head, *self.family):
             with suppress(psutil.Error):
                 member.kill()
-        self.process.stdin.close()
-        self.process.wait()
+        self.process.communicate()
 
     def _read(self, name: str, last: int = 100_000) -> str:
         path = self.folder / name

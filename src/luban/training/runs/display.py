@@ -1,5 +1,6 @@
 """What a person sees of a run: what was chosen, live progress, and the result."""
 
+from luban.training.result import TrainingResult
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,6 @@ from rich.text import Text
 from luban.training.plan import Plan
 from luban.training.scoring.scores import Evaluation, Interval
 from luban.training.session import Update
-
-if TYPE_CHECKING:
-    from luban.training.train import TrainingResult
 
 SECONDS_BETWEEN_LINES = 5
 STEADIED_OVER = 0.04  # of the steps so far; one update may have seen only a few long episodes end
@@ -169,7 +167,7 @@ class Display:
             before = self.steadied.get(key, update.metrics[key])
             self.steadied[key] = before + share * (update.metrics[key] - before)
 
-    def summarise(self, result: "TrainingResult") -> None:
+    def summarise(self, result: TrainingResult) -> None:
         self.say(
             f"Ended after {brief(result.steps)} steps and {duration(result.seconds)}: {result.ending}.\n"
         )

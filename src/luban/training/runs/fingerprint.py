@@ -38,7 +38,7 @@ def fingerprint(target: Target) -> str:
         plain = {k: v for k, v in target.spec.kwargs.items() if isinstance(v, int | float | str)}
         facts.append(repr((target.spec.max_episode_steps, sorted((plain | {"rules": ""}).items()))))
     digest = hashlib.sha256("\n".join(facts).encode())
-    for declared in declarations_of(target.luban_class).values() if target.luban_class else ():
+    for declared in target.declarations.values():
         table = declared.field.default  # it may have been read from a file
         if isinstance(table, np.ndarray) and not table.dtype.hasobject:
             digest.update(table.tobytes())

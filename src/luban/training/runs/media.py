@@ -15,7 +15,8 @@ from luban.training.plan import Plan
 from luban.training.policies.policy import MASK_KEY, Policy
 from luban.training.scoring.scores import Evaluation
 from luban.training.seeds import Use, env_seed
-from luban.training.stepping.opening import Essentials
+from luban.adapters.playing import PlayedEnv
+from luban.processes import start_child
 
 MOST_FRAMES = 100
 MOST_STEPS_A_FRAME = 8
@@ -26,8 +27,7 @@ class CurvePainter:
     """Draws in a process that starts with the run, so that Matplotlib's slow import costs no waiting."""
 
     def __enter__(self) -> "CurvePainter":
-        command = [sys.executable, "-P", "-m", "luban.training.runs.curve"]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.process = start_child("luban.training.runs.curve", stderr=subprocess.PIPE)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -51,14 +51,14 @@ def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path)
     modes = (
         metadata.get("render_modes", metadata.get("render.modes", ())) if isinstance(metadata, dict) else None
     )
-    if not target.luban_class and (plan.self_play or (modes is not None and "rgb_array" not in modes)):
+    if (plan.self_play and not target.has_bots) or (modes is not None and "rgb_array" not in modes):
         return "No GIF: the env does not render to rgb_array."
     stride = int(np.clip(np.ceil(evaluation.length_mean / MOST_FRAMES), 1, MOST_STEPS_A_FRAME))
     path = folder / "policy.gif"
     try:
         with _no_devices(), closing(target.make(render_mode="rgb_array")) as env:
             frames = _frames(
-                env if target.luban_class else Essentials(env),
+                PlayedEnv(env),
                 policy,
                 env_seed(plan.options.seed, Use.EVALUATION),
                 stride,
@@ -84,11 +84,11 @@ def _no_devices() -> Iterator[None]:
             del os.environ[name]
 
 
-def _frames(env: Any, policy: Policy, seed: int, stride: int) -> Iterator[np.ndarray]:
+def _frames(env: PlayedEnv, policy: Policy, seed: int, stride: int) -> Iterator[np.ndarray]:
     """The first episode, and more if it is short."""
     count = 0
     while count < MOST_FRAMES // 3:
-        obs, info = env.reset(seed=seed + count)
+        obs, _ = env.reset(seed=seed + count)
         policy.reset()
         ended = False
         while count < MOST_FRAMES:
@@ -98,7 +98,7 @@ def _frames(env: Any, policy: Policy, seed: int, stride: int) -> Iterator[np.nda
             if ended:
                 break
             for _ in range(stride):
-                mask = info.get(MASK_KEY) if policy.interface.masked else None
-                obs, _, terminated, truncated, info = env.step(policy(obs, mask))
+                mask = env.mask() if policy.interface.masked else None
+                obs, _, terminated, truncated, _ = env.step(policy(obs, mask))
                 if ended := terminated or truncated:
                     break

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from luban.adapters.playing import declared_limit
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
@@ -19,7 +20,7 @@ from luban.training.scoring.scores import Evaluation
 from luban.training.scoring.trials import Trials
 from luban.training.seeds import Use, env_seed, generator, seeded_globals
 from luban.training.stepping.games import Rival
-from luban.training.stepping.opening import World, declared_limit, is_game
+from luban.training.stepping.opening import World, has_cheap_steps, is_game
 from luban.training.stepping.stepper import Stepper
 from luban.training.storage import reading
 
@@ -59,9 +60,10 @@ def evaluate(
     )
     policy.rng = generator(seed, Use.EVALUATION, 1)
     policy.stochastic = policy.stochastic if stochastic is None else stochastic
-    trained_with = options.get("num_envs", 1024 if opened.luban_class else 16)
-    copies = min(episodes, 1024 if opened.luban_class and trained_with > 16 else trained_with)
-    copies = min(copies, affordable_copies(policy.interface))
+    copies = options.get("num_envs")
+    if copies is None or copies > 16:
+        copies = 1024 if has_cheap_steps(opened) else copies or 16
+    copies = min(episodes, copies, affordable_copies(policy.interface))
     first_seed = env_seed(seed, Use.EVALUATION, 1)
     with (
         seeded_globals(seed),
@@ -78,7 +80,7 @@ def evaluate(
             raise InputError(f"{opened.name} has one player, so it takes no opponent or openings")
         else:
             stepper = world.solo(copies, first_seed)
-        if stepper.limit is None and not declared_limit(opened, stepper.env):
+        if stepper.limit is None and not declared_limit(stepper.env):
             stepper.limit = DEFAULT_EPISODE_LIMIT
         check_fit(policy.interface, stepper.interface, run, opened)
         played = Trials(world, stepper, openings).play(policy, episodes, first_seed)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from luban.adapters.playing import declared_limit
 from luban.training.footprint import affordable_copies
 from luban.training.plan import Plan
 from luban.training.policies.policy import Player, Policy
@@ -13,7 +14,7 @@ from luban.training.scoring.ratings import fit_ratings
 from luban.training.scoring.scores import Evaluation, selected, standard_error
 from luban.training.scoring.trials import Trials
 from luban.training.seeds import Use, env_seed, generator
-from luban.training.stepping.opening import World, declared_limit
+from luban.training.stepping.opening import World
 from luban.training.stepping.stepper import Episodes, Stepper, merged
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
@@ -51,7 +52,7 @@ class Judge:
             copies = min(128, affordable_copies(interface)) if compiled else min(options.num_envs, 16)
             stepper = world.solo(copies, self._seed(Use.VALIDATION))
         self.trials, self.interface, self.rows = Trials(world, stepper), stepper.interface, stepper.rows
-        self.longest = declared_limit(world.target, stepper.env) or 0
+        self.longest = declared_limit(stepper.env) or 0
 
     @property
     def episodes(self) -> int:

@@ -32,7 +32,7 @@ class Trials:
         self._restart(episodes, seed)
         if is_game(self.world.target):
             return self._games(player, episodes, [self.world.target.settings["opponent"]] * self.stepper.rows)
-        if self.stepper.trusted or self.starts or self.stepper.rows == 1:
+        if self.stepper.is_native or self.starts or self.stepper.rows == 1:
             return play(player, self.stepper, episodes)
         played = sample = play(witness := Witness(player, rows := self.stepper.rows), self.stepper, episodes)
         if episodes < rows + 2 and np.ptp(played["return"]) == 0 and not self._has_looked_further:

@@ -1,14 +1,14 @@
 """Opens a target as the vector env or the batch of games that a stepper steps."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
-import gymnasium as gym
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, VectorWrapper
 
+from luban.adapters.base import BatchView
 from luban.adapters.targets import Target
-from luban.spaces.masks import MASK_KEY, mask_method, mask_of
+from luban.spaces.masks import MASK_KEY, batch_masks
 from luban.training.scoring.cursors import Starts, find_starts, persistent_fields
 from luban.training.stepping.games import GameStepper, Rival
 from luban.training.stepping.stepper import Stepper
@@ -22,30 +22,37 @@ def is_game(target: Target) -> bool:
 
 
 def is_self_play(target: Target) -> bool:
-    return is_game(target) and not ("opponent" in target.settings and target.luban_class)
+    return is_game(target) and not ("opponent" in target.settings and target.has_bots)
 
 
-class Essentials(gym.Wrapper):
-    """Keeps only success and the mask of an info: batching the rest is slow, and fails if it is ragged."""
+def has_cheap_steps(target: Target) -> bool:
+    """Only a batch can tell, so this builds one copy."""
+    with World(target) as world:
+        env = (
+            world.games(1) if is_game(target) else world.enter_context(closing(target.make_vec(1))).unwrapped
+        )
+        return bool(getattr(env, "compiled", False))
 
-    def __init__(self, env: gym.Env) -> None:
-        super().__init__(env)
-        self._method = mask_method(env)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        obs, info = self.env.reset(seed=seed, options=options or None)
-        return obs, self._kept(obs, info)
+class FlatMasks(VectorWrapper):
+    """Puts the masks of a batch with Gymnasium's own infos where a stepper looks, wherever it gives them."""
 
-    def step(self, action: Any) -> Any:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        kept = self._kept(obs, info)
-        if (terminated or truncated) and "is_success" in info:
-            kept["is_success"] = bool(info["is_success"])
-        return obs, reward, terminated, truncated, kept
+    _has_masks = False
 
-    def _kept(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
-        mask = mask_of(obs, info, self._method, self.action_space)
-        return {} if mask is None else {MASK_KEY: mask}
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options)
+        info = self._with_masks(obs, info) if self._has_masks or not options else info
+        self._has_masks |= MASK_KEY in info
+        return obs, info
+
+    def step(self, actions: Any) -> Any:
+        obs, *outcome, info = self.env.step(actions)
+        return obs, *outcome, self._with_masks(obs, info) if self._has_masks else info
+
+    def _with_masks(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
+        rest = {key: value for key, value in info.items() if key not in (MASK_KEY, f"_{MASK_KEY}")}
+        masks = batch_masks(self.env, obs, info)
+        return rest if masks is None else rest | {MASK_KEY: masks}
 
 
 class World(ExitStack):
@@ -56,11 +63,9 @@ class World(ExitStack):
         self.target, self.limit = target, limit
 
     def solo(self, copies: int, seed: int) -> Stepper:
-        if self.target.luban_class:
-            env = self.target.make_vec(copies, AutoresetMode.DISABLED)
-        else:
-            makers = [lambda: Essentials(self.target.make())] * copies
-            env = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
+        env = self.target.make_vec(copies, AutoresetMode.DISABLED, lean_infos=True)
+        if getattr(env.unwrapped, "compiled", False) and not isinstance(env.unwrapped, BatchView):
+            env = FlatMasks(env)
         self.callback(env.close)
         return Stepper(env, copies, seed, self.limit)
 
@@ -80,7 +85,7 @@ class World(ExitStack):
 
     def starts(self, stepper: Stepper) -> Starts:
         """Where episodes start in the env's data, for a Luban class that keeps a cursor."""
-        if not (self.target.luban_class and persistent_fields(stepper.inner.batch)):
+        if not (isinstance(stepper.inner, BatchView) and persistent_fields(stepper.inner.batch)):
             return {}
         with World(self.target.with_settings(strict_masks=False)) as world:
             scouts = world.games(2) if isinstance(stepper, GameStepper) else world.solo(2, 0).inner
@@ -90,16 +95,3 @@ class World(ExitStack):
         self, copies: int, seed: int, bots: Sequence[str] = (), rivals: Sequence[Rival] = ()
     ) -> GameStepper:
         return GameStepper(self.games(copies), copies, seed, self.limit, bots, rivals)
-
-
-def declared_limit(target: Target, env: Any) -> int | None:
-    """The longest that an episode can last, where the env says."""
-    inner = getattr(env, "unwrapped", env)
-    if target.luban_class:
-        return inner.batch.limit
-    if is_game(target):
-        return getattr(inner, "max_steps", None)
-    first = inner.envs[0]
-    return (
-        first.get_wrapper_attr("_max_episode_steps") if first.has_wrapper_attr("_max_episode_steps") else None
-    )

@@ -45,7 +45,9 @@ class Stepper:
         self.env, self.copies, self.limit = env, copies, limit
         inner = self.inner = getattr(env, "unwrapped", env)
         self.metric_names = getattr(inner, "metric_names", None)  # only Luban's interface has them
-        self.trusted = bool(getattr(inner, "compiled", False))  # it refuses NaNs itself
+        self.has_cheap_steps = bool(getattr(inner, "compiled", False))
+        # A compiled Luban class refuses NaNs itself, and gives every copy's info at any reset.
+        self.is_native = self.has_cheap_steps and isinstance(inner, BatchView)
 
         obs, info = env.reset(seed=seed)
         self.interface = Interface.of(env, masked=MASK_KEY in info)
@@ -74,7 +76,7 @@ class Stepper:
             )
         self._observe(obs, info)
         reward = self._rewards(reward)
-        if not self.trusted:
+        if not self.is_native:
             self._require_finite(reward)
         self.returns += reward
 
@@ -133,7 +135,7 @@ class Stepper:
     def _reset(self, ended: np.ndarray) -> None:
         before = self.mask
         self._observe(*self.env.reset(options={"reset_mask": ended}))
-        if before is not None and self.mask is not None and not self.trusted:
+        if before is not None and self.mask is not None and not self.is_native:
             # Gymnasium's vector envs give infos only for the copies that they reset.
             self.mask = np.where(self._by_row(ended)[:, None], self.mask, before)
 

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from luban.adapters.playing import PlayedEnv, declared_limit
 from luban.adapters.targets import Target
 from luban.errors import InputError
 from luban.spaces.bounds import finite_bounds
-from luban.spaces.masks import choice_counts, mask_method, mask_of
+from luban.spaces.masks import choice_counts
+from luban.spaces.nesting import built, chosen, simple_spaces
 
 MOST_FEATURES = 512  # of a larger observation, this many evenly spaced ones are compared
 TOLERANCE = 1e-4  # of a quantity's typical size; float32 rounding stays far below it
@@ -33,24 +35,6 @@ class Outcome(NamedTuple):
     action: np.ndarray  # one-hot choices, then controls
 
 
-def _leaves(space: spaces.Space) -> Iterator[spaces.Space]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in sorted(space.keys()) if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from _leaves(space[key])  # type: ignore[index]
-    else:
-        yield space
-
-
-def _flag_order(space: spaces.Space, numbers: Iterator[int]) -> list[int]:
-    """Where each choice lies in a mask, which follows a Dict's own order and not the sorted one."""
-    if isinstance(space, spaces.Dict):
-        parts = {key: _flag_order(part, numbers) for key, part in space.items()}
-        return [number for key in sorted(parts) for number in parts[key]]
-    if isinstance(space, spaces.Tuple):
-        return [number for part in space for number in _flag_order(part, numbers)]
-    return [next(numbers) for _ in range(sum(choice_counts(space)))]
-
-
 def flat(value: Any) -> np.ndarray:
     if isinstance(value, dict | tuple):
         parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
@@ -60,18 +44,18 @@ def flat(value: Any) -> np.ndarray:
 
 class Side:
     def __init__(self, role: str, target: Target) -> None:
-        self.role, self.target, self.env = role, target, target.make()
-        self.rules: Any = self.env.unwrapped if target.luban_class else None
-        self.limit = self.env.spec.max_episode_steps if self.env.spec else None
-        self.limit = self.limit or (self.rules.batch.limit if self.rules else None)
-        leaves = list(_leaves(self.env.action_space))
-        self.choices = [size for leaf in leaves for size in choice_counts(leaf)]
-        self.controls = sum(int(np.prod(leaf.shape)) for leaf in leaves if isinstance(leaf, spaces.Box))
-        self._flags = np.array(_flag_order(self.env.action_space, itertools.count()), int)
+        self.role, self.target, self.env = role, target, PlayedEnv(target.make())
+        self.rules, self.limit = self.env.view, declared_limit(self.env)
+        simple = dict(simple_spaces(self.env.action_space))
+        # Two envs may order a Dict's keys differently, and each mask follows its own env's order.
+        self._parts = {path: simple[path] for path in sorted(simple)}
+        numbers = itertools.count()
+        flags = {path: list(itertools.islice(numbers, sum(choice_counts(simple[path])))) for path in simple}
+        self._flags = np.array([flag for path in self._parts for flag in flags[path]], int)
+        self.choices = [size for part in self._parts.values() for size in choice_counts(part)]
+        self.controls = sum(part.low.size for part in simple.values() if isinstance(part, spaces.Box))
         self.uses_mask = False
-        self._mask_method = None if self.rules else mask_method(self.env)
-        self.observation, self.info = self.env.reset(seed=0)
-        self.width = len(flat(self.observation))
+        self.width = len(flat(self.env.reset(seed=0)[0]))
         self.kept = np.unique(np.linspace(0, self.width - 1, MOST_FEATURES).astype(int))
         self.factor, self.shift = np.ones(self.width), np.zeros(self.width)
         self.bounds = np.full((2, self.width), [[-np.inf], [np.inf]])
@@ -79,7 +63,7 @@ class Side:
     @property
     def mask(self) -> Any:
         """In the order of `choices`, or None where the env gives no flag for each."""
-        mask = mask_of(self.observation, self.info, self._mask_method, self.env.action_space)
+        mask = self.env.mask()
         return mask[self._flags] if mask is not None and mask.shape == self._flags.shape else None
 
     @property
@@ -94,12 +78,12 @@ class Side:
         )
 
     def seen(self, observation: Any = None) -> np.ndarray:
-        numbers = flat(self.observation if observation is None else observation)
+        numbers = flat(self.env.observation if observation is None else observation)
         numbers = (numbers * self.factor + self.shift).clip(*self.bounds)[self.kept]
         return np.concatenate([numbers, self.mask[:MOST_FEATURES]]) if self.uses_mask else numbers
 
     def reset(self, seed: int) -> np.ndarray:
-        self.observation, self.info = self.env.reset(seed=seed)
+        self.env.reset(seed=seed)
         return self.seen()
 
     def step(self, wish: Wish) -> Outcome:
@@ -110,10 +94,11 @@ class Side:
             for start, size in zip(starts, self.choices, strict=False)
         ]
         taken[starts[:-1] + np.array(picks, int)] = 1
-        action = _action(self.env.action_space, iter(picks), iter(wish.controls.tolist()))
-        shaped = self.info.get("reward_terms", {}).get("shaping", 0.0) if self.rules else 0.0
+        sources = iter(picks), iter(wish.controls.tolist())
+        parts = {path: _action(part, *sources) for path, part in self._parts.items()}
+        action = built(self.env.action_space, lambda path, _: parts[path])
         try:
-            self.observation, reward, terminated, truncated, self.info = self.env.step(action)
+            _, reward, terminated, truncated, _ = self.env.step(action)
         except Exception as error:
             if not self.uses_mask and self.has_mask and not self.mask[taken > 0].all():
                 raise InputError(
@@ -121,10 +106,9 @@ class Side:
                     "mask to keep to. Give both the same mask"
                 ) from error
             raise
-        shaped -= self.info["reward_terms"].get("shaping", 0.0) if self.rules else 0.0
         return Outcome(
             self.seen(),
-            float(reward) + shaped,
+            float(reward) - self.env.shaping(),
             bool(terminated),
             bool(truncated),
             np.append(taken, wish.controls),
@@ -142,18 +126,11 @@ class Side:
 
 
 def _action(space: spaces.Space, picks: Iterator[int], controls: Iterator[float]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _action(space[key], picks, controls) for key in sorted(space.keys())}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_action(part, picks, controls) for part in space)
     if isinstance(space, spaces.Box):
         units = np.reshape([next(controls) for _ in range(space.low.size)], space.shape)
         low, high = finite_bounds(space.low.astype(float), space.high.astype(float))
         return (low + (high - low) * (units + 1) / 2).astype(space.dtype)
-    chosen = np.reshape([next(picks) for _ in choice_counts(space)], space.shape or ()) + getattr(
-        space, "start", 0
-    )
-    return chosen.astype(space.dtype)[()]
+    return chosen(space, [next(picks) for _ in choice_counts(space)])
 
 
 def feature_names(first: Side, second: Side) -> list[str]:
@@ -206,7 +183,7 @@ def _sample(side: Side, seed: int, count: int = 300) -> np.ndarray:
         side.reset(seed + len(rows))
         for _, wish in zip(range(30), side.wishes(seed, len(rows)), strict=False):
             outcome = side.step(wish)
-            rows.append(flat(side.observation))
+            rows.append(flat(side.env.observation))
             if outcome.terminated or outcome.truncated:
                 break
     return np.array(rows[:count])

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from luban.adapters.playing import PlayedEnv
 from luban.errors import InputError
 from luban.workflows.compare.sides import OTHER_SEEDS, TOLERANCE, Side, feature_names, flat
 
@@ -94,8 +95,8 @@ def _calibrated(
 ) -> tuple[Trial, set[int]]:
     """The trial, and the outputs that it can judge."""
     with closing(copy(follower)) as twin:
-        twin.env = follower.target.make()
-        twin.rules = twin.env.unwrapped
+        twin.env = PlayedEnv(follower.target.make())
+        twin.rules = twin.env.view
         null = _trial(twin, follower, _matcher(twin, follower, fields), seed + OTHER_SEEDS // 2, seconds)
     trial = _trial(leader, follower, _matcher(leader, follower, fields), seed, seconds)
     if min(null.steps, trial.steps) < 2 * SURE_EPISODES or 2 * null.episodes < trial.episodes:
@@ -176,15 +177,15 @@ def _matcher(leader: Side, follower: Side, shared: list[str]) -> Callable[[], bo
     columns.pop(None, None)
 
     def match() -> bool:
-        own = (flat(leader.observation) * leader.factor + leader.shift - follower.shift) / follower.factor
+        own = (flat(leader.env.observation) * leader.factor + leader.shift - follower.shift) / follower.factor
         fields = {sensor.name: _reading(sensor, own[at]) for sensor, at in columns.items()}
         fields |= {name: _attribute(leader, name) for name in shared}
         try:
             rows = follower.rules.batch.set(fields)
         except InputError:
             return False
-        follower.observation, info = follower.rules.first_in(rows)
-        follower.info |= info
+        follower.env.observation, info = follower.rules.first_in(rows)
+        follower.env.info |= info
         return np.allclose(follower.seen(), leader.seen(), rtol=TOLERANCE, atol=TOLERANCE / 10)
 
     return match

@@ -140,7 +140,7 @@ def _takes(target: Target, name: str) -> bool:
 
 def common_weights(target: Target, variants: list[Variant]) -> dict[str, Any]:
     """The env's own value of each varied reward weight. Returns under different weights do not compare."""
-    fields = declarations_of(target.luban_class).values() if target.luban_class else ()
+    fields = target.declarations.values()
     own = {f"{field.name}_weight": field.field.weight for field in fields if field.field.role is Role.REWARD}
     given = {**(target.spec.kwargs if target.spec else {}), **target.settings}
     return {name: given.get(name, weight) for name, weight in own.items() if name in variants[0].settings}

@@ -17,7 +17,7 @@ from contextlib import suppress
 import cloudpickle
 import psutil
 
-from luban.processes import usable_cores
+from luban.processes import cause_of_death, die_with_parent, parents_pipe, start_child, usable_cores
 from luban.workflows.sweeps.job import Job, share_of_machine
 
 BYTES_A_WORKER = 1 << 30
@@ -42,7 +42,7 @@ class Worker:
             return str(pickle.load(process.stdout))
         except (OSError, EOFError, ValueError):
             code, self._process = process.wait(), None
-            return f"its process died: {signal.strsignal(-code) if code < 0 else f'exit code {code}'}"
+            return f"its process died: {cause_of_death(code)}"
 
     def stop(self) -> None:
         with self._lock:
@@ -54,9 +54,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen:
         env = share_of_machine(len(self._cores)) | dict(os.environ)
-        env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
-        command = [sys.executable, "-P", "-m", __name__, *map(str, self._cores)]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+        return start_child(__name__, *self._cores, env=env, stdout=subprocess.PIPE)
 
 
 def run_here(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str], None, None]:
@@ -90,19 +88,15 @@ def _serve(cores: list[int]) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, cores)  # JAX starts a thread for each core that it may use
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep stops its workers itself
-    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    orders, replies = parents_pipe(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the env prints stays out of the replies
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
-        try:
-            while True:
-                waiting.put(pickle.load(orders))
-        finally:
-            os._exit(1)  # the sweep is gone, and nobody would collect this run
+        while True:
+            waiting.put(pickle.load(orders))
 
-    threading.Thread(target=listen, daemon=True).start()
+    die_with_parent(listen)
     while True:
         job = pickle.loads(waiting.get())
         pickle.dump(job.attempt(job.folder), replies)

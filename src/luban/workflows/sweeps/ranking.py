@@ -14,7 +14,6 @@ from rich.text import Text
 
 from luban.adapters.targets import Target
 from luban.errors import InputError, suggest
-from luban.model.declarations import declarations_of
 from luban.model.fields import Role
 from luban.training.runs.display import brief, number
 from luban.training.scoring.scores import Evaluation, Interval, mean_interval
@@ -64,7 +63,7 @@ class Sweep:
 
 
 def check_measure(target: Target, measure: str | None) -> None:
-    fields = declarations_of(target.luban_class).values() if target.luban_class else ()
+    fields = target.declarations.values()
     known = [*MEASURES, *(field.name for field in fields if field.field.role is Role.METRIC)]
     if measure is not None and measure not in known:
         raise InputError(f"cannot rank by {measure!r}. {suggest(measure, known)}")

@@ -43,7 +43,8 @@ def looks_old(env: Any) -> bool:
 
 def constructor_arguments(creator: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     """`options` without those that are meant for the adapter."""
-    unused = {"render_mode"} if is_foreign(creator) and not accepts(creator, "render_mode") else set()
+    is_exempt = is_foreign(creator) or not inspect.isclass(creator)  # a factory may take no arguments
+    unused = {"render_mode"} if is_exempt and not accepts(creator, "render_mode") else set()
     if "action_space" in options and "action_space" not in inspect.signature(creator).parameters:
         unused.add("action_space")
     return {name: value for name, value in options.items() if name not in unused}
@@ -102,11 +103,11 @@ def parse_space(text: str) -> spaces.Space:
 def call_reset(env: Any, seed: int | None, options: dict[str, Any] | None = None) -> Any:
     """Call a `reset` of any age, handing over the seed in the way it understands."""
     arguments: dict[str, Any] = {"options": options} if options and accepts(env.reset, "options") else {}
-    if accepts(env.reset, "seed"):
+    if accepts(env.reset, "seed") and accepts(getattr(env, "unwrapped", env).reset, "seed"):
         arguments["seed"] = seed
     elif seed is not None and callable(getattr(env, "seed", None)):
         env.seed(seed)
-    elif seed is not None and isinstance(env, gym.Env):
+    elif seed is not None and hasattr(type(env), "np_random"):
         env.np_random = np.random.default_rng(seed)
     return env.reset(**arguments)
 
@@ -199,7 +200,8 @@ class LegacyEnv(gym.Env):
         if self.render_mode is None:
             return None
         render = self.env.render
-        return render(mode=self.render_mode) if accepts(render, "mode") else render()
+        takes_mode = accepts(getattr(self.env, "unwrapped", self.env).render, "mode")
+        return render(mode=self.render_mode) if takes_mode else render()
 
     def close(self) -> None:
         if hasattr(self.env, "close"):

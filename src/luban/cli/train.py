@@ -15,6 +15,7 @@ from cyclopts import Parameter
 from luban.adapters.targets import load_target
 from luban.adapters.targets.settings import parse_settings
 from luban.cli.common import ActionSpace, Interpreted, Settings
+from luban.cli.env_errors import env_errors_explained
 from luban.training.algorithms.registry import ALGORITHMS, options_of, owners
 
 Switch = Annotated[bool, Parameter(negative=())]
@@ -95,18 +96,20 @@ def train(
     """
     from luban.training.train import train
 
-    train(
-        target,
-        out=out,
-        settings=_settings(settings, interpreted) | ({"action_space": action_space} if action_space else {}),
-        config=config,
-        init=init,
-        resume=resume,
-        recommended=recommended,
-        discretise=discretise,
-        quiet=quiet,
-        **(vars(flags) if flags else {}),
-    )
+    declared = {"action_space": action_space} if action_space else {}
+    with env_errors_explained(target):
+        train(
+            target,
+            out=out,
+            settings=_settings(settings, interpreted) | declared,
+            config=config,
+            init=init,
+            resume=resume,
+            recommended=recommended,
+            discretise=discretise,
+            quiet=quiet,
+            **(vars(flags) if flags else {}),
+        )
 
 
 def evaluate(

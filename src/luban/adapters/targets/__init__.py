@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
@@ -19,13 +20,17 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from luban.adapters.legacy import LegacyEnv, OldResults, constructor_arguments, is_foreign, looks_old
+from luban.adapters.one_slot import OneSlot
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.adapters.targets.env_files import guarded, import_file
+from luban.adapters.targets.old_gym import registered_specs
 from luban.engine.declared.tables import NamedTable, column_names, matched
 from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.env import Env
 from luban.model.fields import Role
+
+PETTINGZOO = "{} is a PettingZoo env, which only `luban check` takes. To train it, write it as a Luban game"
 
 
 @dataclass(frozen=True)
@@ -78,13 +83,17 @@ class Target:
         """One env with today's interface, however old its class. Nothing is built or stepped for a trial."""
         if self.luban_class or getattr(self.creator, "__module__", "").startswith("gymnasium."):
             return self.make_raw(**options)
+        if any(cls.__module__.startswith("pettingzoo.") for cls in getattr(self.creator, "__mro__", ())):
+            raise InputError(PETTINGZOO.format(self.name))
         if is_foreign(self.creator):
             return self.modernise(self.make_raw(bare=True, **options), options.get("render_mode"))
 
         def adapted(**arguments: Any) -> Any:
             env = self.creator(**arguments)
             if isinstance(env, VectorEnv):
-                return env
+                return OneSlot(env)
+            if hasattr(env, "possible_agents"):
+                raise InputError(PETTINGZOO.format(self.name))
             if looks_old(env):
                 return LegacyEnv(env, self.settings.get("action_space"), options.get("render_mode"))
             return OldResults(env)
@@ -171,7 +180,7 @@ def _resolve(text: str) -> Target:
     place, _, name = text.rpartition(":")
     if place:
         is_file = place.endswith(".py")
-        module = import_file(Path(place)) if is_file else _import_module(place)
+        module = import_file(Path(place), name) if is_file else _import_module(place, name)
         text = f"{Path(place).resolve()}:{name}" if is_file else text
         if callable(getattr(module, name, None)):
             return Target(text, getattr(module, name))
@@ -188,22 +197,25 @@ def _resolve(text: str) -> Target:
         return Target(
             text, guarded(rules, partial(resolve_name, rules)) if isinstance(rules, str) else rules, spec
         )
-    try:
-        creator = (
-            load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-        )
-    except (ImportError, gym.error.DependencyNotInstalled) as error:
-        raise InputError(f"cannot load {name}: {error}") from error
+    creator = spec.entry_point
+    if isinstance(creator, str):
+        creator = guarded(name, partial(load_env_creator, creator))
     return Target(text, creator, spec)  # type: ignore[arg-type]
 
 
 def _find_spec(name: str) -> EnvSpec | None:
     """The spec with this id or, where the id has no version, its newest version."""
-    versions = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
-    return max(versions, key=lambda spec: spec.version or 0, default=None)
+    for specs in (gym.registry.values(), registered_specs()):
+        if versions := [spec for spec in specs if name in (spec.id, spec.id.rpartition("-v")[0])]:
+            return max(versions, key=lambda spec: spec.version or 0)
+    return None
 
 
-def _import_module(name: str) -> ModuleType:
+def _import_module(name: str, wanted: str) -> ModuleType:
+    if name.isidentifier() and name not in sys.modules and (script := Path(f"{name}.py")).is_file():
+        found = find_spec(name)
+        if found is None or Path(found.origin or "").resolve() == script.resolve():
+            return import_file(script, wanted)
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     return guarded(name, partial(importlib.import_module, name))

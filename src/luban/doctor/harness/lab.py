@@ -9,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from luban.adapters.legacy import has_modern_spaces
+from luban.adapters.one_slot import OneSlot
 from luban.adapters.targets import Target
 from luban.doctor.harness.controls import Controls
 from luban.doctor.harness.episode import Episode
 from luban.doctor.harness.features import Features
 from luban.doctor.inspection import attributes
-from luban.doctor.inspection.first_copy import FirstCopy
 from luban.doctor.inspection.freezer import Freezer
 from luban.doctor.inspection.global_rng import Ambient, mix
 from luban.doctor.inspection.shared_state import Commons
@@ -174,7 +174,7 @@ class Lab:
 
     def view(self, env: Any, render_mode: str | None = None) -> Any:
         if isinstance(env, gym.vector.VectorEnv):
-            return FirstCopy(env)
+            return OneSlot(env, slot=0)
         if self.bare or not has_modern_spaces(env):
             return self.target.modernise(env, render_mode)
         return env

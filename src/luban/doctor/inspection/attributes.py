@@ -16,8 +16,8 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from luban.adapters.legacy import LegacyEnv
+from luban.adapters.one_slot import OneSlot
 from luban.doctor.inspection.fields import Fields
-from luban.doctor.inspection.first_copy import FirstCopy
 
 Path = tuple[Any, ...]  # a root's name, then attribute names and one-item lists of keys, as tuples
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -32,7 +32,7 @@ LARGEST = 512  # items of a value that is still worth copying at every step
 def layers(env: Any) -> list[Any]:
     """The env and its wrappers, innermost first."""
     found = [env]
-    while isinstance(found[0], gym.Wrapper | gym.vector.VectorWrapper | LegacyEnv | FirstCopy):
+    while isinstance(found[0], gym.Wrapper | gym.vector.VectorWrapper | LegacyEnv | OneSlot):
         found.insert(0, found[0].env)
     return found
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
+from luban.adapters.one_slot import batch_of, declared_mode, info_of
 from luban.doctor.harness.lab import Inapplicable, Lab
-from luban.doctor.inspection.first_copy import batch_of, declared_mode, info_of
 
 STEPS = 1100
 ENDINGS = 6

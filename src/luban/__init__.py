@@ -7,7 +7,7 @@ from luban.adapters.registry import register
 from luban.envs import register_shipped
 from luban.errors import DefinitionError, InputError, LubanError
 from luban.model.actions import Continuous, Discrete, Heads
-from luban.model.env import Env, Struct, bot
+from luban.model.env import Env, bot
 from luban.model.fields import (
     Array,
     Range,
@@ -22,6 +22,7 @@ from luban.model.fields import (
     table,
 )
 from luban.model.rng import Rng
+from luban.model.struct import Struct
 
 if TYPE_CHECKING:
     from luban.adapters.making import aec_env as aec_env

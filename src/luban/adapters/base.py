@@ -10,7 +10,7 @@ import numpy as np
 from luban.adapters.attributes import RulesAttributes
 from luban.adapters.discount import DiscountFollower
 from luban.engine.batch import Batch, Rows
-from luban.engine.declared.record import Status
+from luban.engine.contract import Status
 from luban.engine.memory.snapshot import Snapshot
 from luban.errors import InputError, suggest
 from luban.model.actions import ActionLayout

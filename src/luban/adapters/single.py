@@ -7,8 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from luban.adapters.base import FIRST_OBSERVED, RENDER_MODES, BatchView, Rules, first_of
-from luban.engine.contract import Flag, Result, order
-from luban.engine.declared.glue import Op
+from luban.engine.contract import Flag, Op, Result, order
 from luban.engine.inputs import action_columns
 
 WHOLE_NUMBERS = frozenset({int, np.int64, np.int32})

@@ -9,10 +9,10 @@ import numpy as np
 import psutil
 
 from luban.engine import faults
-from luban.engine.contract import Flag, Result, order
-from luban.engine.declared.blueprint import Blueprint, Mode
-from luban.engine.declared.glue import Op, write_glue
-from luban.engine.declared.record import Status
+from luban.engine.contract import Flag, Op, Result, Status, order
+from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.definition import Mode
+from luban.engine.declared.glue import write_glue
 from luban.engine.inputs import action_columns, actions_from, copy_numbers
 from luban.engine.interpreter import Interpreter
 from luban.engine.memory.buffers import Outputs
@@ -80,12 +80,12 @@ class Batch(State):
         )
 
     def _build_runner(self) -> Any:
-        glue = write_glue(self.blueprint)
+        unit = write_glue(self.blueprint)
         if not self.compiled:
-            return Interpreter(self.blueprint, glue)
+            return Interpreter(self.blueprint, unit)
         from luban.engine.numba_backend.kernel import load_kernel
 
-        return load_kernel(self.blueprint, glue)
+        return load_kernel(unit)
 
     def reset(self, ids: Any = None, seed: Any = None, fields: Mapping[str, Any] | None = None) -> Rows:
         """Start new episodes. `seed` is a number, to which each copy adds its own, or one for each copy."""

@@ -21,7 +21,7 @@ import numpy as np
 from luban.engine.bytecode import call_parents_directly, globals_assigned, loads_of, names_in
 from luban.engine.pins import Pins
 from luban.model.declarations import mistake_at
-from luban.model.env import Struct
+from luban.model.struct import Struct
 
 GLUE_MODULE = "luban.engine.declared.glue"
 LIBRARIES = {"numpy", "scipy", "numba", "gymnasium"}

@@ -1,16 +1,49 @@
-"""The calling convention that the interpreter and compiled code share.
+"""What a front end hands to a runner, and the calling convention that all runners share.
 
 A runner is called as `run(order, words, ids, *inputs, *outputs)` and returns `Result` flags. Row `i` of
 each column belongs to copy `ids[i]` or, where `ids` is None, to copy `i`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final
+from enum import IntEnum
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from luban.engine.capture import Reach
+from luban.engine.memory.layout import Record
+from luban.model.struct import primitive
+
 # The words of an order.
 OP, FIRST_ROW, END_ROW, FLAGS = range(4)
+
+
+class Op(IntEnum):
+    START = 0  # clear the fields, draw the settings and run the author's `reset`
+    OPEN = 1  # work out the derived fields, masks and potentials, and write the outputs
+    STEP = 2
+    SUGGEST = 3  # write bots' actions into the input columns
+    REPEAT = 4  # write the outputs again; only for one agent, whose view the observed fields still hold
+    RESTART = 5  # START and then OPEN; a runner joins them itself
+
+
+class Status(IntEnum):
+    """The word `_status`. A step that fails leaves a larger number, which says where and why."""
+
+    RUNNING = 0
+    TERMINATED = 1
+    TRUNCATED = 2
+    NEEDS_RESET = 4
+
+
+class Column(NamedTuple):
+    """An input or output array, with one row of `shape` per copy."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    key: str = ""  # its name in the info
 
 
 class Flag:
@@ -38,3 +71,23 @@ class Failure:
     message: str
     place: tuple[str, int] | None
     cause: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """All that the compiler needs. Each operation takes one copy's record and its row of the columns."""
+
+    record: Record
+    reach: Reach  # all that the operations can call or read
+    inputs: list[Column]
+    outputs: list[Column]
+    operations: dict[Op, Callable[..., None]]
+    accepts: Callable[..., bool]  # whether one row of actions is valid
+    hot_words: list[int]  # the words of the record that a step may touch
+    may_vectorise: bool
+    blame: Callable[[str, int | None], Exception]  # words a fault outside the author's lines, from its line
+
+
+@primitive
+def clip_into(column: Any, start: int, values: Any, low: int, high: int) -> None:
+    np.clip(np.asarray(values).ravel(), low, high, out=np.asarray(column)[start : start + values.size])

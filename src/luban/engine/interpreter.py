@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from luban.engine.contract import Failure, Flag, Result
+from luban.engine.contract import Failure, Flag, Op, Result, Status, Unit
 from luban.engine.declared.blueprint import Blueprint
-from luban.engine.declared.glue import Glue, Op
-from luban.engine.declared.record import Status
 from luban.engine.memory.storage import Storage
 from luban.engine.memory.views import Memory, numbers, view_of
 
@@ -32,8 +30,8 @@ def view_env(blueprint: Blueprint, words: np.ndarray) -> Any:
 class Interpreter:
     lanes = 1
 
-    def __init__(self, blueprint: Blueprint, glue: Glue) -> None:
-        self.blueprint, self.glue = blueprint, glue
+    def __init__(self, blueprint: Blueprint, unit: Unit) -> None:
+        self.blueprint, self.unit = blueprint, unit
         self._columns = [
             (column.name, math.prod(column.shape)) for column in (*blueprint.inputs, *blueprint.outputs)
         ]
@@ -74,7 +72,7 @@ class Interpreter:
             )
 
         rows = range(first, end)
-        if flags & Flag.CHECK and not all(self.glue.accepts(row_of(row)) for row in rows):
+        if flags & Flag.CHECK and not all(self.unit.accepts(row_of(row)) for row in rows):
             return Result.REFUSED
         result = 0
         with self.blueprint.reach.pins.held():
@@ -92,7 +90,7 @@ class Interpreter:
             for each in (Op.START, Op.OPEN) if restarts else (op,):
                 if each is Op.START:
                     self._clear_objects(index)
-                self.glue.operations[each](env, io)
+                self.unit.operations[each](env, io)
         except BaseException as error:
             env._status = Status.NEEDS_RESET
             if not isinstance(error, Exception) or isinstance(error, bdb.BdbQuit):

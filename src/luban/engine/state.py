@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 
+from luban.engine.contract import Status
 from luban.engine.declared.blueprint import Blueprint
-from luban.engine.declared.record import FIRST_LOCAL, NO_LIMIT, Status
+from luban.engine.declared.record import FIRST_LOCAL, NO_LIMIT
 from luban.engine.inputs import copy_numbers
 from luban.engine.interpreter import view_env
 from luban.engine.memory.layout import WORD_BYTES

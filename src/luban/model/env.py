@@ -1,34 +1,14 @@
-"""The base classes that an author's rules inherit from."""
+"""The base class that an author's rules inherit from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
-if TYPE_CHECKING:
-    from luban.model.rng import Rng
+from luban.model.rng import Rng
+from luban.model.struct import Function
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 NO_WINNER = -1
-
-
-def primitive(function: Function) -> Function:
-    """Marks a function that the compiler replaces with its own, as it cannot be compiled as written."""
-    function.is_primitive = True  # type: ignore[attr-defined]
-    return function
-
-
-@primitive
-def restore_defaults(struct: Any) -> None:
-    struct._restore_defaults()
-
-
-class Struct:
-    """A group of fields with methods, used as a field or as the item of an array."""
-
-    def clear(self) -> None:
-        """Return every field to its default."""
-        restore_defaults(self)
 
 
 class Env:
@@ -57,7 +37,7 @@ class Env:
     discretise: ClassVar[Any] = None  # a static method from observations to states below `num_states`
     num_states: ClassVar[int | None] = None
 
-    rng: "Rng"
+    rng: Rng
     steps: int  # steps completed in this episode
     turn: int  # the seat to act, in a game played in turns
     is_success: bool

@@ -12,7 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.adapters.targets import load_target
-from luban.engine.declared.blueprint import OPTION_NAMES, Blueprint, Mode
+from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.definition import OPTION_NAMES, Mode
 
 ENTRY_POINTS = "luban.envs"
 NOT_SETTINGS = {"rules", "compiled", "strict_masks", *OPTION_NAMES}

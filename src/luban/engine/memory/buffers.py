@@ -5,7 +5,7 @@ from sys import getrefcount
 
 import numpy as np
 
-from luban.engine.declared.blueprint import Column
+from luban.engine.contract import Column
 from luban.engine.memory.aligned import aligned_zeros
 
 LARGE_BYTES = 1 << 15

@@ -13,8 +13,8 @@ import numpy as np
 from luban.errors import DefinitionError
 from luban.model.declarations import Declaration, declarations_of
 from luban.model.derived import resolve
-from luban.model.env import Struct
 from luban.model.fields import Array, Role
+from luban.model.struct import Struct
 
 WORD_BYTES = 8
 MAX_RECORD_BYTES = 1 << 28

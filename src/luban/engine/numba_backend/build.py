@@ -2,30 +2,22 @@
 
 import math
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import compiler, config, errors
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.targetconfig import ConfigStack
 
 from luban.compiler.native.cache import Built
 from luban.compiler.native.machine import target_machine
 from luban.engine.capture import Frozen
-from luban.engine.declared.blueprint import Blueprint
-from luban.engine.declared.glue import Glue, Op
+from luban.engine.contract import Op, Unit
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.driver import driver_text
 from luban.engine.numba_backend.driver.shape import LANE_LOOP, Shape
-from luban.engine.numba_backend.handlers import Mistake
+from luban.engine.numba_backend.handlers import SEE_DOCS, Mistake
+from luban.engine.numba_backend.inference.typed import Typed
 from luban.engine.numba_backend.inference.types import Reference, Row
-from luban.engine.numba_backend.program import Program, Typed
-from luban.engine.numba_backend.reading.frontend import SEE_DOCS
+from luban.engine.numba_backend.program import Program
 from luban.engine.numba_backend.runtime import REPLACED, runtime_text
-from luban.errors import DefinitionError
-from luban.model.declarations import mistake_in
 
 LANES = 32
 MOST_BYTES_IN_LANES = 1024  # a larger record does not fit in registers
@@ -35,34 +27,29 @@ MOST_INSTRUCTIONS_TO_INLINE = 1500
 EXPORTED = ("entry", "halted")
 
 
-def build(
-    blueprint: Blueprint, glue: Glue, operations: dict[Op, Frozen], accepts: Frozen, constants: dict[str, Any]
-) -> Built:
-    flags = compiler.Flags()
-    flags.nrt = flags.boundscheck = True
-    with global_compiler_lock, _all_checks(), ConfigStack().enter(flags), warnings.catch_warnings():
-        warnings.simplefilter("ignore", errors.NumbaWarning)
-        program = Program(blueprint, constants)
-        row = Row((*blueprint.inputs, *blueprint.outputs))
+def build(unit: Unit, operations: dict[Op, Frozen], accepts: Frozen, constants: dict[str, Any]) -> Built:
+    with internals.compiling():
+        program = Program(unit, constants)
+        row = Row((*unit.inputs, *unit.outputs))
         try:
             entries = {
-                op: program.typed(rule, (Reference(blueprint.record), row)) for op, rule in operations.items()
+                op: program.typed(rule, (Reference(unit.record), row)) for op, rule in operations.items()
             }
             check = program.typed(accepts, (row,))
             for typed in (*entries.values(), check):
                 typed.is_entry = True
                 program.emit(typed)
         except Mistake as mistake:
-            raise mistake.placed or _in_glue(mistake, blueprint, glue) from None
+            raise mistake.placed or unit.blame(mistake.advice, mistake.loc and mistake.loc.line) from None
         symbols = {op: typed.descriptor.mangled_name for op, typed in entries.items()}
         machine = target_machine()
-        for lanes in (LANES, 1) if _may_vectorise(blueprint, entries[Op.STEP]) else (1,):
+        for lanes in (LANES, 1) if _may_vectorise(unit, entries[Op.STEP]) else (1,):
             _mark_for_inlining(program, lanes)
-            driver = driver_text(Shape(blueprint, symbols, check.descriptor.mangled_name, lanes))
+            driver = driver_text(Shape(unit, symbols, check.descriptor.mangled_name, lanes))
             try:
                 module = _link(program, driver, machine, lanes)
             except RuntimeError as error:
-                raise mistake_in(blueprint.cls, "step", f"these rules do not compile. {SEE_DOCS}") from error
+                raise unit.blame(f"these rules do not compile. {SEE_DOCS}", None) from error
             _optimise(module, machine)
             if lanes == 1 or _is_vectorised(module):
                 break
@@ -74,33 +61,12 @@ def build(
         )
 
 
-@contextmanager
-def _all_checks() -> Iterator[None]:
-    """Check indices inside Numba's own functions too, whatever its environment variables say."""
-    config.reload_config()
-    before = config.BOUNDSCHECK, config.DISABLE_JIT
-    config.BOUNDSCHECK, config.DISABLE_JIT = 1, 0
-    try:
-        yield
-    finally:
-        config.BOUNDSCHECK, config.DISABLE_JIT = before
-
-
-def _in_glue(mistake: Mistake, blueprint: Blueprint, glue: Glue) -> DefinitionError:
-    """The glue itself always compiles, so the cause is what a hook gave it."""
-    line = "".join(glue.source.splitlines()[mistake.loc.line - 1 : mistake.loc.line]) if mistake.loc else ""
-    hook = next((name for name in ("potential", *blueprint.bots) if f"env.{name}(" in line), "")
-    wanted = "a number" if hook == "potential" else "a whole number"
-    return mistake_in(blueprint.cls, hook, f"{hook} must return {wanted}" if hook else mistake.advice)
-
-
-def _may_vectorise(blueprint: Blueprint, step: Typed) -> bool:
+def _may_vectorise(unit: Unit, step: Typed) -> bool:
     is_small = (
-        blueprint.record.dtype.itemsize <= MOST_BYTES_IN_LANES
-        and step.inlined_size <= MOST_INSTRUCTIONS_IN_LANES
+        unit.record.dtype.itemsize <= MOST_BYTES_IN_LANES and step.inlined_size <= MOST_INSTRUCTIONS_IN_LANES
     )
-    outputs = sum(math.prod(column.shape) for column in blueprint.outputs)
-    return is_small and outputs <= MOST_OUTPUTS_IN_LANES and blueprint.mode.solo and not step.has_while_loop
+    outputs = sum(math.prod(column.shape) for column in unit.outputs)
+    return is_small and outputs <= MOST_OUTPUTS_IN_LANES and unit.may_vectorise and not step.has_while_loop
 
 
 def _mark_for_inlining(program: Program, lanes: int) -> None:
@@ -121,7 +87,7 @@ def _link(program: Program, driver: str, machine: llvm.TargetMachine, lanes: int
 
     module = parse(str(program.library.module))
     for library in program.library.linked:
-        module.link_in(library._get_module_for_linking(), preserve=True)
+        module.link_in(internals.module_of(library), preserve=True)
     numba_allocates = any(
         f.name.startswith("NRT_MemInfo_") and f.name not in REPLACED for f in module.functions
     )

@@ -4,16 +4,14 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from llvmlite import ir
 from numba.core import cgutils, errors, types
 
 from luban.errors import DefinitionError
 
-if TYPE_CHECKING:
-    from luban.engine.numba_backend.lowering.lower import RuleLower
-
+SEE_DOCS = "See docs/compiled-python.md for what compiles, or set `compiled = False` in the class"
 DOUBLE, WORD, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
 
 
@@ -60,10 +58,32 @@ def constant(value: bool | int) -> Implementation:
     return Implementation(kind, lambda code, *_: code.context.get_constant(kind, value))
 
 
+class Lowering(Protocol):
+    """The function that is being emitted."""
+
+    builder: Any
+    context: Any
+    typed: Any
+    loops: Any
+    watched: Any  # the places whose old values must be logged
+    log: Any
+    receiver: Value  # of the bound function that is being called
+    checks_overflow: bool
+
+    def incref(self, kind: Any, value: Any) -> None: ...
+    def decref(self, kind: Any, value: Any) -> None: ...
+    def apply(self, operation: Any, values: tuple[Value, ...]) -> Value: ...
+    def apply_native(self, operation: Any, values: tuple[Value, ...]) -> Value: ...
+    def call(self, function: Value, *values: Value) -> Value: ...
+    def call_native(
+        self, callee: Any, signature: Any, values: tuple[Value, ...], keywords: dict[str, Value]
+    ) -> Any: ...
+
+
 class Code:
     """What an implementation emits through."""
 
-    def __init__(self, lower: "RuleLower") -> None:
+    def __init__(self, lower: Lowering) -> None:
         self.lower, self.builder, self.context = lower, lower.builder, lower.context
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import pickle
 import sys
 import threading
 from collections.abc import Iterator
@@ -18,24 +17,15 @@ import numpy as np
 from luban.compiler.native import cache as disk
 from luban.compiler.native.loading import Loaded, unresolved
 from luban.compiler.native.machine import processor
-from luban.engine.contract import Failure
-from luban.engine.declared.blueprint import Blueprint
-from luban.engine.declared.glue import Glue
-from luban.engine.declared.record import Status
+from luban.engine.contract import Failure, Status, Unit
 from luban.engine.memory.storage import Storage
-from luban.engine.numba_backend.driver.shape import ALIGNMENT_BITS, FIRST_SITE, SITE_BITS
+from luban.engine.numba_backend.sites import ALIGNMENT_BITS, FIRST_SITE, SITE_BITS
 from luban.errors import DefinitionError
 
 
-class ExceptionRecord(ctypes.Structure):
-    """How Numba's code describes an exception: a pickle that is part of the code itself."""
-
-    _fields_ = (("data", ctypes.c_void_p), ("size", ctypes.c_int))
-
-
 class Kernel:
-    def __init__(self, blueprint: Blueprint, built: disk.Built, loaded: Loaded) -> None:
-        self._reach, self._sites = blueprint.reach, built.notes["sites"]
+    def __init__(self, unit: Unit, built: disk.Built, loaded: Loaded) -> None:
+        self._reach, self._sites = unit.reach, built.notes["sites"]
         self.run, self.lanes = loaded.entry, built.notes["lanes"]
         self._halted = ctypes.c_int32.from_address(loaded.address_of("halted"))
 
@@ -58,9 +48,10 @@ class Kernel:
         }
 
     def _failure(self, status: int) -> Failure:
+        from luban.engine.numba_backend.internals import exception_at
+
         address, site = divmod(status, 1 << SITE_BITS)
-        record = ExceptionRecord.from_address(address << ALIGNMENT_BITS)
-        kind, arguments, _ = pickle.loads(ctypes.string_at(record.data, record.size))
+        kind, arguments = exception_at(address << ALIGNMENT_BITS)
         if kind is Exception and len(arguments) == 2:
             kind = self._reach.exceptions[arguments[0]]
         place = None
@@ -78,23 +69,21 @@ _loaded: dict[str, tuple[disk.Built, Loaded]] = {}
 _loading = threading.Lock()
 
 
-def load_kernel(blueprint: Blueprint, glue: Glue) -> Kernel:
-    reach = blueprint.reach
-    operations = {op: reach.rule(function) for op, function in glue.operations.items()}
-    accepts = reach.rule(glue.accepts)
+def load_kernel(unit: Unit) -> Kernel:
+    reach = unit.reach
+    operations = {op: reach.rule(function) for op, function in unit.operations.items()}
+    accepts = reach.rule(unit.accepts)
     constants = {
-        name: reach.freeze(name, value)
-        for name, value in blueprint.record.constants.items()
-        if name in reach.read
+        name: reach.freeze(name, value) for name, value in unit.record.constants.items() if name in reach.read
     }
-    for record in blueprint.record.records():
+    for record in unit.record.records():
         members = [
             (name, m.offset, m.kind.dtype, m.read_only, getattr(m.kind, "limits", 0))
             for name, m in record.members.items()
         ]
         reach.note(members, hashlib.sha256(record.fresh_bytes).hexdigest(), record.tables)
         reach.note(record.cls in reach.classes and reach.classes.index(record.cls))
-    reach.note(blueprint.inputs, blueprint.outputs, _toolchain())
+    reach.note(unit.inputs, unit.outputs, _toolchain())
     key = reach.digest
     with _loading:
         if key not in _loaded:
@@ -102,11 +91,11 @@ def load_kernel(blueprint: Blueprint, glue: Glue) -> Kernel:
             if built is None:
                 from luban.engine.numba_backend.build import build
 
-                built = build(blueprint, glue, operations, accepts, constants)
+                built = build(unit, operations, accepts, constants)
                 disk.store(key, built)
             _resolve(built.needs)
             _loaded[key] = built, Loaded(built.code)
-    return Kernel(blueprint, *_loaded[key])
+    return Kernel(unit, *_loaded[key])
 
 
 @cache
@@ -120,9 +109,8 @@ def _toolchain() -> tuple[Any, ...]:
 
 def _resolve(symbols: list[str]) -> None:
     if unresolved(symbols):
-        from numba.core.registry import cpu_target
-        from numba.core.runtime import rtsys
+        from luban.engine.numba_backend.internals import export_runtime
 
-        rtsys.initialize(cpu_target.target_context)
+        export_runtime()
     if missing := unresolved(symbols):
         raise DefinitionError(f"the rules use a function that cannot be linked: {', '.join(missing)}")

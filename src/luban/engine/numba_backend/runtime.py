@@ -4,13 +4,12 @@ Local arrays belong to one call on one thread, so their reference counts need no
 definitions in place of Numba's, LLVM can see through them and keep a small array in registers.
 """
 
+from luban.engine.numba_backend.internals import DATA_OFFSET, HEADER_BYTES
 from luban.engine.numba_backend.lowering import relocation
 
 OWN_BLOCK = (
     "inttoptr (i64 1 to ptr)"  # in the place of a destructor, marks memory from `NRT_MemInfo_alloc` here
 )
-HEADER_BYTES = 48  # Numba's: count, destructor, its argument, data, size, allocator
-DATA_OFFSET = 24
 REPLACED = {
     "NRT_MemInfo_alloc",
     "NRT_MemInfo_alloc_aligned",

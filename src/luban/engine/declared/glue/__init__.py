@@ -4,36 +4,40 @@ The interpreter runs this text and the compiler compiles it, so the two modes sh
 Each operation takes one copy as `env`, and that copy's row of every column, flat, as `io.<column>`.
 """
 
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any
+from functools import partial
 
+from luban.engine.contract import Op, Unit
 from luban.engine.declared.blueprint import Blueprint
 from luban.engine.declared.glue import actions, episodes, reports, support
 from luban.engine.declared.glue.writer import Writer
+from luban.engine.declared.record import hot_words
+from luban.errors import DefinitionError
+from luban.model.declarations import mistake_in
 
 
-class Op(IntEnum):
-    START = 0  # clear the fields, draw the settings and run the author's `reset`
-    OPEN = 1  # work out the derived fields, masks and potentials, and write the outputs
-    STEP = 2
-    SUGGEST = 3  # write bots' actions into the input columns
-    REPEAT = 4  # write the outputs again; only for one agent, whose view the observed fields still hold
-    RESTART = 5  # START and then OPEN; a runner joins them itself
-
-
-@dataclass(frozen=True)
-class Glue:
-    source: str
-    operations: dict[Op, Any]
-    accepts: Any  # whether one row of actions is valid
-
-
-def write_glue(blueprint: Blueprint) -> Glue:
+def write_glue(blueprint: Blueprint) -> Unit:
     writer = Writer(blueprint)
     for part in (actions, reports, episodes):
         part.write(writer)
     scope = {**vars(support), "__name__": __name__, **writer.constants}
     exec(compile(writer.source, support.GLUE_FILE, "exec"), scope)
     operations = {op: scope[op.name.lower()] for op in Op if op.name.lower() in scope}
-    return Glue(writer.source, operations, scope["accepts"])
+    return Unit(
+        blueprint.record,
+        blueprint.reach,
+        blueprint.inputs,
+        blueprint.outputs,
+        operations,
+        scope["accepts"],
+        hot_words(blueprint, blueprint.record),
+        may_vectorise=blueprint.mode.solo,
+        blame=partial(_blame, blueprint, writer.source),
+    )
+
+
+def _blame(blueprint: Blueprint, source: str, advice: str, line: int | None) -> DefinitionError:
+    """The glue itself always compiles, so the cause is what a hook gave it."""
+    text = "".join(source.splitlines()[line - 1 : line]) if line else ""
+    hook = next((name for name in ("potential", *blueprint.bots) if f"env.{name}(" in text), "")
+    wanted = "a number" if hook == "potential" else "a whole number"
+    return mistake_in(blueprint.cls, hook, f"{hook} must return {wanted}" if hook else advice)

@@ -22,17 +22,20 @@ def _cells(out: Writer) -> Iterator[tuple[Head, str, str]]:
     widths = {kind: sum(1 if kind else h.size for h in heads if h.discrete == kind) for kind in (True, False)}
     used = {True: 0, False: 0}
     for head in heads:
-        offset = f"{used[head.discrete]}" + " + i" * head.is_vector
-        cell = f"io.{'choices' if head.discrete else 'controls'}[{out.cell(widths[head.discrete], offset)}]"
-        with out.block(f"for i in range({head.size})" * head.is_vector):
-            yield head, f"action.{head.name}" + "[i]" * head.is_vector, cell
+        column = "io.choices" if head.discrete else "io.controls"
+        at = out.cell(widths[head.discrete], used[head.discrete])
+        if head.is_vector:
+            with out.block(f"for i in range({head.size})"):
+                yield head, f"action.{head.name}[i]", f"{column}[{at} + i]"
+        else:
+            yield head, f"action.{head.name}", f"{column}[{at}]"
         used[head.discrete] += 1 if head.discrete else head.size
 
 
 def _accepts(out: Writer) -> None:
     with out.block("def accepts(io)"):
         out.add("valid = True")
-        with out.block("" if out.blueprint.mode.solo else f"for seat in range({out.blueprint.seats})"):
+        with out.each_agent():
             for head, _, cell in _cells(out):
                 test = f"({cell} >= 0) & ({cell} < {head.size})" if head.discrete else f"abs({cell}) < inf"
                 out.add(f"valid &= {test}")
@@ -80,9 +83,9 @@ def _enforce(out: Writer) -> None:
                     out.add(f"action.{first.name} = {int(first.fallback)}")
                 for head, when in discrete:
                     fallback = -1 if head.fallback is None else int(head.fallback)
-                    with out.block(when and f"if {when}"):
-                        field = f"action.{head.name}"
-                        out.add(f"{field} = made_legal({_flags(out, head)}, {field}, {fallback})")
+                    field = f"action.{head.name}"
+                    mend = f"{field} = made_legal({_flags(out, head)}, {field}, {fallback})"
+                    out.add(f"if {when}: {mend}" if when else mend)
         for head, when in zip(layout.heads, used, strict=True):
             if when:
                 rest = 0 if head.discrete else min(max(0.0, head.low), head.high)
@@ -120,12 +123,11 @@ def _decide(out: Writer) -> None:
 
 
 def _suggest(out: Writer) -> None:
-    blueprint = out.blueprint
     with out.block("def suggest(env, io)"):
         out.add(f"seat = {out.agent_seat}")
-        with out.block("" if blueprint.mode.solo else f"for seat in range({blueprint.seats})"):
+        with out.each_agent():
             out.add(f"bot = io.bots[{out.cell(1)}]")
-            with out.block("if env._status == 0 and bot >= 0" + " and env.turn == seat" * blueprint.in_turns):
+            with out.if_to_act("env._status == 0 and bot >= 0"):
                 out.add("decide(env, seat, bot)", f"action = {out.own('_actions')}")
                 for head, field, cell in _cells(out):
                     middle, half = (head.high + head.low) / 2, (head.high - head.low) / 2

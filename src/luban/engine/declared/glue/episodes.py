@@ -2,6 +2,8 @@
 
 from luban.engine.declared.glue.writer import Writer
 
+UPDATE_STATUS = "env._status = env._finished + 2 * (env._steps >= env._limit)"  # the flags of `Status`
+
 
 def write(out: Writer) -> None:
     for function in (_start, _look, _advance, _pay, _reply):
@@ -41,24 +43,21 @@ def _look(out: Writer) -> None:
             out.run("observe", out.call("observe"))
         if blueprint.masked:
             out.add(f"mask = {out.own('_masks')}", "restore_defaults(mask)")
-            with out.block("if not env._finished" + " and env.turn == seat" * blueprint.in_turns):
+            with out.if_to_act("not env._finished"):
                 out.run("legal", out.call("legal", "mask.action" if blueprint.action.bare else "mask"))
-                out.add(
-                    *[
-                        f"first_legal(mask.{head.name})"
-                        for head in blueprint.action.heads[:1]
-                        if head.discrete
-                    ]
-                )
+                if (first := blueprint.action.heads[0]).discrete:
+                    out.add(f"first_legal(mask.{first.name})")
 
 
 def _advance(out: Writer) -> None:
     blueprint = out.blueprint
-    action = ("env._choices" if blueprint.action.bare else "env._actions") + "[env.turn]" * blueprint.in_turns
+    action = "env._choices" if blueprint.action.bare else "env._actions"
+    if blueprint.in_turns:
+        action += "[env.turn]"
     with out.block("def advance(env)"):
         out.add(*[f"env.{term} = 0.0" for term in blueprint.terms])
         out.run("step", f"env.step({action})")
-        out.add("env._steps += 1", "env._status = env._finished + 2 * (env._steps >= env._limit)")
+        out.add("env._steps += 1", UPDATE_STATUS)
         if blueprint.has_winner:
             out.add(
                 f"if not -1 <= env._winner < {blueprint.seats}: raise ValueError('the winner must be a seat')"
@@ -129,10 +128,12 @@ def _step_solo(out: Writer) -> None:
         out.add(f"seat, reward = {out.agent_seat}, 0.0")
         with out.block("if env._status == 0"):
             if blueprint.has_bot_seats and blueprint.in_turns:
-                out.add("env._status = env._finished + 2 * (env._steps >= env._limit)")
-            with out.block("if env._status == 0" * (blueprint.has_bot_seats and blueprint.in_turns)):
+                out.add(UPDATE_STATUS)  # the bots' opening moves may have ended the game
+                with out.block("if env._status == 0"):
+                    out.add("take(env, io, seat)", "advance(env)")
+            else:
                 out.add("take(env, io, seat)")
-                if blueprint.has_bot_seats and not blueprint.in_turns:
+                if blueprint.has_bot_seats:
                     with out.block(f"for other in range({blueprint.seats})"):
                         out.add("if other != seat: decide(env, other, env._value_opponent)")
                 out.add("advance(env)")
@@ -158,8 +159,10 @@ def _step_seats(out: Writer) -> None:
     with out.block("def step(env, io)"):
         out.add("running = env._status == 0")
         with out.block("if running"):
-            with out.block("" if blueprint.in_turns else f"for seat in range({blueprint.seats})"):
-                out.add(f"take(env, io, {'env.turn' if blueprint.in_turns else 'seat'})")
+            if blueprint.in_turns:
+                out.add("take(env, io, env.turn)")
+            else:
+                out.add(f"for seat in range({blueprint.seats}): take(env, io, seat)")
             out.add("advance(env)")
         with out.block(f"for seat in range({blueprint.seats})"):
             out.add("look(env, seat)", "show(env, io, seat, pay(env, seat) if running else 0.0)")

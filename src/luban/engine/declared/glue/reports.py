@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from luban.engine.capture import MAX_CONSTANT_BYTES
-from luban.engine.declared.blueprint import Column
+from luban.engine.contract import Column
 from luban.engine.declared.glue.writer import Writer
 from luban.engine.declared.observations import Group, Node, Part, Sensor, sensors_in, width_of
 from luban.engine.memory.layout import FLOAT, WORD_BYTES, Grid, Member
@@ -40,7 +40,7 @@ def _info(out: Writer, column: Column) -> None:
         out.add(f"{own_cell} = {out.own('_' + name)}")
     else:
         kind = blueprint.record.members[column.key].kind
-        as_number = ".value" * bool(getattr(kind.item if isinstance(kind, Grid) else kind, "enum", None))
+        as_number = ".value" if getattr(kind.item if isinstance(kind, Grid) else kind, "enum", None) else ""
         if blueprint.is_per_seat(column.key):
             out.add(f"{own_cell} = {out.own(column.key)}{as_number}")
         else:
@@ -135,7 +135,8 @@ def _nodes(out: Writer, nodes: tuple[Node, ...], owner: str, column: str, start:
             if shape:
                 out.add(f"at{number} = {at} + ({position}) * {width_of(node) // math.prod(shape)}")
                 at = f"at{number}"
-            out.add(f"item{number} = {item}" + ".value" * bool(isinstance(node, Sensor) and node.scalar.enum))
+            is_enum = isinstance(node, Sensor) and node.scalar.enum
+            out.add(f"item{number} = {item}.value" if is_enum else f"item{number} = {item}")
             if isinstance(node, Group):
                 _nodes(out, node.children, f"item{number}", column, at)
             else:

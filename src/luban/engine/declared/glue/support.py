@@ -3,11 +3,10 @@
 from math import inf
 from typing import Any
 
-import numpy as np
+from luban.engine.contract import clip_into
+from luban.model.struct import restore_defaults
 
-from luban.model.env import primitive, restore_defaults
-
-__all__ = ["inf", "restore_defaults"]
+__all__ = ["clip_into", "inf", "restore_defaults"]
 GLUE_FILE = "<luban glue>"
 
 
@@ -17,11 +16,6 @@ class NotFinite(Exception):
 
 class ReturnedValue(Exception):
     """The hook that this names returned something."""
-
-
-@primitive
-def clip_into(column: Any, start: int, values: Any, low: int, high: int) -> None:
-    np.clip(np.asarray(values).ravel(), low, high, out=np.asarray(column)[start : start + values.size])
 
 
 def first_legal(flags: Any) -> int:

@@ -1,7 +1,7 @@
 """Collects indented lines of Python."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from luban.engine.declared.blueprint import Blueprint
@@ -24,10 +24,6 @@ class Writer:
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
-        """An indented block. With an empty header, the lines stay at this depth."""
-        if not header:
-            yield
-            return
         self.add(header + ":")
         self._depth += 1
         start = len(self._lines)
@@ -36,13 +32,27 @@ class Writer:
             self.add("pass")
         self._depth -= 1
 
+    def each_agent(self) -> AbstractContextManager[None]:
+        """A loop over `seat`, where every seat is an agent's."""
+        if self.blueprint.mode.solo:
+            return nullcontext()
+        return self.block(f"for seat in range({self.blueprint.seats})")
+
+    def if_to_act(self, condition: str) -> AbstractContextManager[None]:
+        """A block that runs if the condition holds and, in a game of turns, it is the turn of `seat`."""
+        return self.block(
+            f"if {condition} and env.turn == seat" if self.blueprint.in_turns else f"if {condition}"
+        )
+
     def own(self, member: str) -> str:
         """The part of a per-seat member that belongs to `seat`."""
-        return f"env.{member}" + "[seat]" * (self.blueprint.seats > 1)
+        return f"env.{member}[seat]" if self.blueprint.seats > 1 else f"env.{member}"
 
     def call(self, hook: str, *arguments: str) -> str:
         """A call of a hook that takes `seat` only where there are several."""
-        return f"env.{hook}({', '.join([*['seat'] * (self.blueprint.seats > 1), *arguments])})"
+        if self.blueprint.seats > 1:
+            arguments = ("seat", *arguments)
+        return f"env.{hook}({', '.join(arguments)})"
 
     def run(self, hook: str, call: str) -> None:
         """Call a hook that must return nothing."""

@@ -2,8 +2,7 @@
 
 import math
 
-from luban.engine.declared.glue import Op
-from luban.engine.declared.record import Status
+from luban.engine.contract import Op, Status
 from luban.engine.memory.aligned import CACHE_LINE
 from luban.engine.memory.layout import WORD_BYTES
 from luban.engine.numba_backend.driver.shape import (

@@ -1,7 +1,6 @@
 """The function that Python calls."""
 
-from luban.engine.contract import END_ROW, FIRST_ROW, FLAGS, OP, Flag, Result
-from luban.engine.declared.glue import Op
+from luban.engine.contract import END_ROW, FIRST_ROW, FLAGS, OP, Flag, Op, Result
 from luban.engine.numba_backend.driver.shape import ARRAY_DATA, INTERRUPTED, Shape
 
 PYTHON_API = """

@@ -3,42 +3,28 @@
 import math
 from collections.abc import Container
 
-from luban.engine.declared.blueprint import Blueprint
-from luban.engine.declared.glue import Op
-from luban.engine.declared.record import FIRST_LOCAL
+from luban.engine.contract import Op, Unit
 from luban.engine.memory.layout import WORD_BYTES
 
-SITE_BITS = 18  # a failed copy's status holds the site, and above it the address of the exception
-ALIGNMENT_BITS = 3
-FIRST_SITE = 2  # a rule returns 0 for success and 1 for a failure outside the author's lines
 LANE_LOOP = "each.lane"  # this label is gone from the optimised code if the loop was vectorised
 INTERRUPTED = 8
 INTERLEAVED_VECTORS = 2  # a step is one long chain of dependent instructions; two overlap
-RETURNED_NONE, PYTHON_ERROR = -2, -1  # Numba's return codes
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data
 PREFERENCES = '"prefer-vector-width"="512"'
 RESTART, IN_LANES = "restart", "lane"
 
 
 class Shape:
-    def __init__(self, blueprint: Blueprint, symbols: dict[Op, str], accepts: str, lanes: int) -> None:
+    def __init__(self, unit: Unit, symbols: dict[Op, str], accepts: str, lanes: int) -> None:
         self.lanes, self.accepts = lanes, accepts
-        self.words = blueprint.record.dtype.itemsize // WORD_BYTES
-        self.status_word = blueprint.record.members["_status"].offset // WORD_BYTES
+        self.words = unit.record.dtype.itemsize // WORD_BYTES
+        self.status_word = unit.record.members["_status"].offset // WORD_BYTES
         self.row_bytes = [
-            math.prod(column.shape) * column.dtype.itemsize
-            for column in (*blueprint.inputs, *blueprint.outputs)
+            math.prod(column.shape) * column.dtype.itemsize for column in (*unit.inputs, *unit.outputs)
         ]
-        self.outputs = dict(enumerate(blueprint.outputs, start=len(blueprint.inputs)))
-        self.episodic_words = blueprint.record.episodic_bytes // WORD_BYTES
-        members = blueprint.record.members
-        self.hot_words = [
-            *range(members["turn"].offset // WORD_BYTES),
-            members[FIRST_LOCAL].offset // WORD_BYTES,
-        ]
-        self.hot_words += range(
-            self.episodic_words, members[f"_low_{next(iter(blueprint.settings))}"].offset // WORD_BYTES
-        )
+        self.outputs = dict(enumerate(unit.outputs, start=len(unit.inputs)))
+        self.episodic_words = unit.record.episodic_bytes // WORD_BYTES
+        self.hot_words = unit.hot_words
         self.ops = [*symbols, Op.RESTART]
         self.sequences = {op.name.lower(): [symbol] for op, symbol in symbols.items()}
         self.sequences[RESTART] = [symbols[Op.START], symbols[Op.OPEN]]

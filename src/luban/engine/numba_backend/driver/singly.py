@@ -1,19 +1,10 @@
 """Runs glue on copies one at a time, and checks their actions."""
 
-from luban.engine.contract import Result
-from luban.engine.declared.record import Status
+from luban.engine.contract import Result, Status
 from luban.engine.numba_backend.driver.blocks import gather_and_scatter
-from luban.engine.numba_backend.driver.shape import (
-    ALIGNMENT_BITS,
-    IN_LANES,
-    INTERRUPTED,
-    PREFERENCES,
-    PYTHON_ERROR,
-    RESTART,
-    RETURNED_NONE,
-    SITE_BITS,
-    Shape,
-)
+from luban.engine.numba_backend.driver.shape import IN_LANES, INTERRUPTED, PREFERENCES, RESTART, Shape
+from luban.engine.numba_backend.internals import PYTHON_ERROR, RETURNED_NONE
+from luban.engine.numba_backend.sites import ALIGNMENT_BITS, SITE_BITS
 
 
 def body(shape: Shape, name: str, symbols: list[str]) -> str:

@@ -1,20 +1,20 @@
-"""Infers the types in one rule. The compiler's own plans come first; Numba answers for the rest."""
+"""Infers the types in one rule. The compiler's own handlers come first; Numba answers for the rest."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
-from numba.core import errors, types, utils
-from numba.core.typeinfer import ConstraintNetwork, TypeInferer
+from numba.core import types, utils
 from numba.core.typing.templates import Signature
 
 from luban.engine import advice
 from luban.engine.capture import Frozen, Listed, Lookup, Method, Refused
-from luban.engine.numba_backend import library
-from luban.engine.numba_backend.handlers import HANDLERS, Code, Implementation, Mistake, Value
+from luban.engine.numba_backend.definitions import Definitions
+from luban.engine.numba_backend.handlers import HANDLERS, SEE_DOCS, Code, Implementation, Mistake, Value
 from luban.engine.numba_backend.inference.operators import own_operator, refuse_members, refuse_misuse
 from luban.engine.numba_backend.inference.types import (
     Bound,
@@ -30,16 +30,13 @@ from luban.engine.numba_backend.inference.types import (
     is_spread,
     is_whole,
 )
+from luban.engine.numba_backend.library import core, grids
 from luban.engine.numba_backend.operations.iterators import implement_lazy
 from luban.engine.numba_backend.operations.records import field_reader, field_writer
 from luban.engine.numba_backend.operations.sequences import bind
-from luban.engine.numba_backend.reading.frontend import SEE_DOCS
-
-if TYPE_CHECKING:
-    from luban.engine.numba_backend.program import Program
 
 # These see a value that may be None as it is. For all others it is unwrapped, and None raises.
-TAKE_NONE = (operator.is_, operator.is_not, bool, operator.truth, operator.not_, library.enclose)
+TAKE_NONE = (operator.is_, operator.is_not, bool, operator.truth, operator.not_, core.enclose)
 NEEDS_INTERPRETER = "works only uncompiled: pass compiled=False, or --interpreted on the command line"
 # As in NumPy, the items of what these give are read like those of the field that they were given.
 REARRANGING: tuple[Any, ...] = (
@@ -80,7 +77,10 @@ def present(kind: Any) -> Any:
 class Typer:
     """Stands in for Numba's typing context while a rule is typed."""
 
-    program: "Program"
+    definitions: Definitions
+    call_rule: Callable[
+        [Any, Any, dict[str, Any]], Implementation
+    ]  # types a Python function for these arguments
     numba: Any
 
     def __post_init__(self) -> None:
@@ -133,7 +133,7 @@ class Typer:
         if isinstance(callee, Bound) and isinstance(operation, str):
             signature = self._native_method(callee, arguments, keywords)
         else:
-            refuse_misuse(self.program, operation, list(map(present, arguments)))
+            refuse_misuse(self.definitions, operation, list(map(present, arguments)))
             signature = (
                 None if isinstance(callee, Function | Bound) else self._native(callee, arguments, keywords)
             )
@@ -158,15 +158,15 @@ class Typer:
         if isinstance(operation, Frozen) or (
             isinstance(callee, Function) and operation not in HANDLERS and callable(operation)
         ):
-            return Resolved(self.program.implement_call(operation, arguments, keywords), arguments, keywords)
+            return Resolved(self.call_rule(operation, arguments, keywords), arguments, keywords)
         if operation in (operator.eq, operator.ne) and any(
             kind != present(kind) or kind == types.none for kind in arguments
         ):
             operation = operator.is_ if operation is operator.eq else operator.is_not
         if operation not in TAKE_NONE:
             arguments = tuple(map(present, arguments))
-        if method := own_operator(self.program, operation, arguments):
-            return Resolved(self.program.implement_call(method, arguments, keywords), arguments, keywords)
+        if method := own_operator(self.definitions, operation, arguments):
+            return Resolved(self.call_rule(method, arguments, keywords), arguments, keywords)
         if "key" not in keywords:
             refuse_members(operation, arguments)
         if operation in (map, filter) and len(arguments) == 2 and not keywords:
@@ -182,9 +182,7 @@ class Typer:
                 continue
             if found := handler(*arguments, **keywords):
                 implementation = (
-                    found
-                    if isinstance(found, Implementation)
-                    else self.program.implement_call(found, arguments, keywords)
+                    found if isinstance(found, Implementation) else self.call_rule(found, arguments, keywords)
                 )
                 return Resolved(implementation, arguments, keywords)
         return None
@@ -247,14 +245,16 @@ class Typer:
             implementation = field_reader(owner, name) or self._class_attribute(owner, name)
         elif isinstance(owner, References) and name == "shape":
             implementation = self.constant(owner.grid.shape)
-        elif isinstance(owner, Member | types.BaseNamedTuple) and (found := self.program.method(owner, name)):
+        elif isinstance(owner, Member | types.BaseNamedTuple) and (
+            found := self.definitions.method(owner, name)
+        ):
             implementation = self._method(found, owner) if isinstance(found, Method) else self.constant(found)
         elif is_whole(owner) and name == "value":
             implementation = Implementation(types.int64, Code.int)
-        elif is_whole(owner) and (method := self.program.enum_method(name)):
+        elif is_whole(owner) and (method := self.definitions.enum_method(name)):
             implementation = self._method(method, owner)
         elif isinstance(owner, types.Array) and name == "flat":
-            implementation = self.implement_call(Function(library.flat), (owner,), {}).implementation  # type: ignore[union-attr]
+            implementation = self.implement_call(Function(core.flat), (owner,), {}).implementation  # type: ignore[union-attr]
             if owner.layout != "C":  # it is a copy, so a store would be lost
                 implementation = implementation._replace(result=implementation.result.copy(readonly=True))
         elif (isinstance(owner, Stored) and f".{name}" in REARRANGING) or (
@@ -264,14 +264,14 @@ class Typer:
         return implementation and Resolved(implementation, (owner,), {})
 
     def _class_attribute(self, owner: Any, name: str) -> Implementation:
-        found = self.program.attribute(owner.record, name)
+        found = self.definitions.attribute(owner.record, name)
         if found is NotImplemented:
             raise Mistake(advice.no_field(owner.record, name))
         return self._method(found, owner) if isinstance(found, Method) else self.constant(found)
 
     def _method(self, found: Method, owner: Any) -> Implementation:
         if found.binding == "property":
-            return self.program.implement_call(found.rule, (owner,), {})
+            return self.call_rule(found.rule, (owner,), {})
         return self.constant(found.rule) if found.binding == "static" else _bound(Function(found.rule), owner)
 
     def constant(self, value: Any) -> Implementation:
@@ -286,7 +286,7 @@ def _takes_spread(operation: Any, arguments: Any) -> bool:
     as_second = operation in (operator.getitem, operator.setitem, operator.contains) and not is_spread(
         arguments[0]
     )
-    return as_second or operation in (operator.eq, operator.ne, library.items_of)
+    return as_second or operation in (operator.eq, operator.ne, grids.items_of)
 
 
 def _result(operation: Any, source: Any, signature: Any) -> Stored | None:
@@ -314,33 +314,3 @@ def _after_receiver(implementation: Implementation, arguments: Any, whole: Resol
         arguments,
         keywords,
     )
-
-
-class Network(ConstraintNetwork):
-    def propagate(self, inferer: Any) -> list[errors.NumbaError]:
-        """One round. Later rounds widen the types, so only the last round's errors count."""
-        found = []
-        for constraint in self.constraints:
-            try:
-                constraint(inferer)
-            except Exception as raised:
-                error = raised if isinstance(raised, errors.NumbaError) else errors.TypingError(repr(raised))
-                error.loc = constraint.loc
-                found.append(error)
-        return found
-
-
-class Inferer(TypeInferer):
-    def __init__(self, typer: Typer, function_ir: Any) -> None:
-        super().__init__(typer, function_ir, errors.WarningsFixer(errors.NumbaWarning))
-        self.constraints = Network()
-
-    def typeof_global(self, statement: Any, target: Any, found: Any) -> None:
-        try:
-            self.add_type(target.name, self.context.resolve_value_type(found.value), loc=statement.loc)
-        except Mistake as mistake:
-            mistake.loc = statement.loc
-            raise
-
-    def typeof_const(self, statement: Any, target: Any, value: Any) -> None:
-        self.typeof_global(statement, target, statement.value)

@@ -12,7 +12,8 @@ from numba.np.numpy_support import from_dtype
 
 from luban.engine.capture import Lookup, is_plain_enum
 from luban.engine.memory.layout import Grid, Kind, Record, Scalar, article
-from luban.engine.numba_backend.library import Spread
+from luban.engine.numba_backend import internals
+from luban.engine.numba_backend.library.grids import Spread
 
 
 class Keyed(types.Type):
@@ -166,7 +167,7 @@ def _start_iterating(context: Any, builder: Any, signature: Any, arguments: Any)
     iterator = context.make_helper(builder, signature.return_type)
     iterator.items = arguments[0]
     iterator.index = cgutils.alloca_once_value(builder, context.get_constant(types.int64, 0))
-    return iterator._getvalue()
+    return internals.value_of(iterator)
 
 
 @lower_builtin("iternext", ReferenceIterator)
@@ -193,7 +194,7 @@ def types_within(kind: Any) -> Iterator[Any]:
     elif isinstance(kind, types.BaseTuple):
         parts = list(dict.fromkeys(kind))
     elif isinstance(kind, types.IteratorType | types.Pair | types.Optional | Bound):
-        parts = list(getattr(default_manager[kind], "_members", ()))
+        parts = list(internals.members_of(default_manager[kind]))
     else:
         parts = []
     for part in parts:

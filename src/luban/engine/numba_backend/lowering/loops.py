@@ -1,17 +1,17 @@
 """What a rule's loops need besides their statements: a way out by Ctrl-C, and unrolling."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from llvmlite import ir as llvm
 from numba.core import analysis, cgutils, ir, types
 from numba.core.callconv import RETCODE_EXC
 
 from luban.engine.numba_backend.handlers import BIT, WORD, Value
+from luban.engine.numba_backend.inference.typed import Typed
 from luban.engine.numba_backend.inference.types import References, types_within
+from luban.engine.numba_backend.internals import Lower
 from luban.engine.numba_backend.reading.editor import Editor
-
-if TYPE_CHECKING:
-    from luban.engine.numba_backend.lowering.lower import RuleLower
 
 ITERATIONS_BETWEEN_POLLS = 4096
 SHORT_INNERMOST, SHORT_OUTER = 1 << 16, 32  # a loop of no more items than this does not poll
@@ -21,7 +21,8 @@ MOST_ITEMS_TO_UNROLL = 8
 class Loops:
     """A poll would keep a loop from being vectorised, so a `for` loop polls only if it may be long."""
 
-    def __init__(self, lower: "RuleLower") -> None:
+    def __init__(self, lower: Lower, typed: Typed, emit: Callable[[Typed], None]) -> None:
+        self._typed, self._emit = typed, emit
         self._lower, self.has_while, self.depth = lower, False, 0
         self._periods: dict[int, int] = {}  # by header, for the loops that poll
         self._is_long: dict[int, Any] = {}  # by header, a flag that is set when the range is known
@@ -47,10 +48,10 @@ class Loops:
         self.depth = max([*depths.values(), *map(self._depth_of_calls, lower.blocks.values())])
 
     def _depth_of_calls(self, block: ir.Block) -> int:
-        callees = self._lower.typed.callees_of
+        callees = self._typed.callees_of
         called = [callee for s in block.find_insts(ir.Assign) for callee in callees.get(id(s.value), ())]
         for callee in called:
-            self._lower.program.emit(callee)
+            self._emit(callee)
         return max((callee.loop_depth for callee in called), default=0)
 
     def measure(self, start: ir.Expr, items: Value) -> None:

@@ -1,30 +1,42 @@
 """Emits one typed rule as LLVM IR."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from llvmlite import ir as llvm
 from numba.core import ir, types
 from numba.core.callconv import RETCODE_USEREXC
-from numba.core.lowering import Lower
 from numba.core.typing import fold_arguments
 
-from luban.engine.numba_backend import library
+from luban.engine.capture import Frozen
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.handlers import Code, Value
-from luban.engine.numba_backend.inference.typer import Resolved
+from luban.engine.numba_backend.inference.aliasing import Place
+from luban.engine.numba_backend.inference.typed import Typed
+from luban.engine.numba_backend.inference.typer import Resolved, Typer
 from luban.engine.numba_backend.inference.types import Bound, for_numba_call
+from luban.engine.numba_backend.library import iterables
 from luban.engine.numba_backend.lowering import relocation
 from luban.engine.numba_backend.lowering.loops import Loops
 from luban.engine.numba_backend.operations.numbers import require_exact
-
-if TYPE_CHECKING:
-    from luban.engine.numba_backend.program import Program, Typed
 
 OPERANDS = {
     **dict.fromkeys(("binop", "inplace_binop"), ("lhs", "rhs")),
     **dict.fromkeys(("unary", "getiter"), ("value",)),
     "getitem": ("value", "index"),
 }
+
+
+class Module(Protocol):
+    """What all the rules of one class are emitted into."""
+
+    context: Any
+    library: internals.Library
+    typer: Typer
+    watched: set[Place]
+
+    def site(self, rule: Frozen, line: int) -> int: ...
+    def emit(self, typed: Typed) -> None: ...
 
 
 class SiteBuilder(llvm.IRBuilder):
@@ -48,13 +60,15 @@ class SiteBuilder(llvm.IRBuilder):
         return super().ret(code)
 
 
-class RuleLower(Lower):
+class RuleLower(internals.Lower):
     receiver: Value
     log: Any  # of old arrays and structs; only in a program that needs one
 
-    def __init__(self, program: "Program", typed: "Typed") -> None:
+    def __init__(self, program: Module, typed: Typed) -> None:
         self.program, self.typed, self.typer = program, typed, program.typer
-        self.checks_overflow = typed.rule.index is not None or typed.rule.function in library.CHECKED
+        self.watched = program.watched
+        self.reassigned = {name for names in typed.aliases.moved.values() for name in names}
+        self.checks_overflow = typed.rule.index is not None or typed.rule.function in iterables.CHECKED
         super().__init__(program.context, program.library, typed.descriptor, typed.function_ir, metadata={})
 
     def setup_function(self, descriptor: Any) -> None:
@@ -66,11 +80,11 @@ class RuleLower(Lower):
 
     def pre_lower(self) -> None:
         super().pre_lower()
-        if self.program.watched and self.typed.is_entry:
+        if self.watched and self.typed.is_entry:
             self.log = self.builder.own_log = relocation.open_log(self.builder)
-        elif self.program.watched:
+        elif self.watched:
             self.log = self.function.args[-1]
-        self.loops = Loops(self)
+        self.loops = Loops(self, self.typed, self.program.emit)
         self._labels = {id(block): label for label, block in self.blocks.items()}
 
     def lower_block(self, block: ir.Block) -> None:
@@ -81,19 +95,14 @@ class RuleLower(Lower):
     def _value(self, variable: ir.Var) -> Value:
         return Value(self.typeof(variable.name), self.loadvar(variable.name))
 
-    def _find_singly_assigned_variable(self) -> None:
-        """A variable that is moved is assigned again, so it needs a place in memory."""
-        super()._find_singly_assigned_variable()
-        self._singly_assigned_vars -= {name for names in self.typed.aliases.moved.values() for name in names}
-
     def lower_inst(self, statement: Any) -> None:
         names = self.typed.aliases.moved.get(id(statement), [])
         since = names and relocation.mark(Code(self))
         self._lower_statement(statement)
         for name in names:
-            self._alloca_var(name, self.typeof(name))
+            address = self.address_of(name)
             moved = relocation.relocated(Code(self), since, Value(self.typeof(name), self.loadvar(name)))
-            self.builder.store(moved, self.getvar(name))
+            self.builder.store(moved, address)
 
     def _lower_statement(self, statement: Any) -> None:
         signature = (

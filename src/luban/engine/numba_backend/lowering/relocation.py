@@ -9,9 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.datamodel import models
-from numba.cpython.listobj import ListInstance
 
 from luban.engine.memory.layout import Grid, Kind, Record
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.handlers import BIT, WORD, Code, Value
 from luban.engine.numba_backend.inference.types import Reference, References, types_within
 
@@ -145,7 +145,7 @@ def relocated(code: Code, since: Any, value: Value) -> Any:
         )
         return value.llvm
     whole = value.llvm
-    for at, part in enumerate(model._members if isinstance(model, models.StructModel) else kind):
+    for at, part in enumerate(internals.members_of(model) if isinstance(model, models.StructModel) else kind):
         inner = relocated(code, since, Value(part, builder.extract_value(whole, at)))
         whole = builder.insert_value(whole, inner, at)
     return whole
@@ -154,8 +154,7 @@ def relocated(code: Code, since: Any, value: Value) -> Any:
 def _relocate_items(code: Code, since: Any, kind: types.List, owner: Any) -> None:
     builder = code.builder
     with builder.if_then(cgutils.is_not_null(builder, owner)):
-        items = ListInstance(code.context, builder, kind, None)
-        items._list.meminfo = owner
+        items = internals.list_at(code.context, builder, kind, owner)
         with cgutils.for_range(builder, items.size) as loop:
             item = relocated(code, since, Value(kind.dtype, items.getitem(loop.index)))
             items.inititem(loop.index, item, incref=False)

@@ -9,8 +9,8 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 
-from luban.engine.declared.glue.support import clip_into
-from luban.engine.numba_backend import library
+from luban.engine.contract import clip_into
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.handlers import WORD, Code, Implementation, Mistake, Value, handles
 from luban.engine.numba_backend.inference.types import (
     Member,
@@ -26,6 +26,7 @@ from luban.engine.numba_backend.inference.types import (
     scalar_of_type,
     widest,
 )
+from luban.engine.numba_backend.library import core, grids, iterables, reductions, scalars
 from luban.engine.numba_backend.operations.numbers import check_fits, narrowed
 
 BOOL_INDEX = "NumPy takes a bool as a mask, not as 0 or 1. Use int(...)"
@@ -43,7 +44,7 @@ def array_at(code: Code, kind: types.Array, address: Any, shape: list[Any], owne
     code.context.populate_array(
         array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=owner
     )
-    return array._getvalue()
+    return internals.value_of(array)
 
 
 def parts_of(code: Code, array: Value) -> Any:
@@ -167,8 +168,8 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Implementation | No
 
 
 # `empty` gives zeros too, so that a seed always repeats.
-handles(np.zeros, np.empty)(lambda shape, dtype=None: library.zeros)
-handles(np.ones)(lambda shape, dtype=None: library.ones)
+handles(np.zeros, np.empty)(lambda shape, dtype=None: grids.zeros)
+handles(np.ones)(lambda shape, dtype=None: grids.ones)
 
 
 @handles(".copy", ".astype")
@@ -186,14 +187,14 @@ def _copy(source: Any, dtype: Any = None) -> Any:
 def _array(source: Any, dtype: Any = None) -> Any:
     if isinstance(source, types.List):
         is_of_members = isinstance(source.dtype, Member) and dtype is None
-        return library.members_as_array if is_of_members else None
+        return grids.members_as_array if is_of_members else None
     nest = nested_shape(source)
     if (
         isinstance(source, types.BaseTuple)
         and dtype is None
         and any(isinstance(s, types.Array) for s in source)
     ):
-        return library.stacked
+        return grids.stacked
     ndim = len(nest[0]) if nest else getattr(source, "ndim", 0)
     item = ndim and _dtype(dtype, item_type(source))
     if not item:
@@ -239,15 +240,15 @@ def _as_array(source: Any, dtype: Any = None) -> Any:
     return _array(source, dtype)
 
 
-@handles(library.flat)
+@handles(core.flat)
 def _flat(array: Any) -> Any:
     def emit(code: Code, value: Value) -> Any:
         parts = parts_of(code, Value(array, code.kept(value)))
         return array_at(code, array.copy(ndim=1), parts.data, [parts.nitems], parts.meminfo)
 
     if isinstance(array, types.Array):
-        return Implementation(array.copy(ndim=1), emit) if array.layout == "C" else library.flat_copy
-    return library.flat_copy if isinstance(array, types.BaseTuple) else library.same
+        return Implementation(array.copy(ndim=1), emit) if array.layout == "C" else grids.flat_copy
+    return grids.flat_copy if isinstance(array, types.BaseTuple) else core.same
 
 
 def indices_in(index: Any) -> list[Any]:
@@ -269,7 +270,7 @@ def _is_one_item(array: Any, index: Any) -> bool:
 @handles(operator.getitem)
 def _get(array: Any, index: Any) -> Any:
     if is_spread(index):
-        return library.get_at_spread
+        return grids.get_at_spread
     if isinstance(array, types.CPointer):
         return Implementation(
             widest(array.dtype), lambda code, a, i: load(code, array.dtype, _cell(code, a, i))
@@ -301,7 +302,7 @@ def _set(array: Any, index: Any, value: Any) -> Any:
         store(code, "the array", array.dtype, _checked_address(code, target, at), item)
 
     if is_spread(index):
-        return library.set_at_spread
+        return grids.set_at_spread
     if isinstance(array, types.CPointer):
         return Implementation(types.none, into_column)
     if not isinstance(array, types.Array):
@@ -336,7 +337,7 @@ def _fill(array: Any, value: Any) -> Any:
 
 @handles(clip_into)
 def _clip_into(*_: Any) -> Any:
-    return library.clip_into
+    return grids.clip_into
 
 
 def _is_vector(kind: Any) -> bool:
@@ -345,25 +346,23 @@ def _is_vector(kind: Any) -> bool:
 
 def _whole_array(function: Any, values: Any, axis: Any = None) -> Any:
     if axis is not None:
-        return library.along_axis(function) if getattr(values, "ndim", 0) == 2 and is_whole(axis) else None
+        return reductions.along_axis(function) if getattr(values, "ndim", 0) == 2 and is_whole(axis) else None
     return function if isinstance(values, types.Array | types.BaseTuple | types.List) else None
 
 
-for _name, _function in library.REDUCTIONS.items():
+for _name, _function in reductions.REDUCTIONS.items():
     handles(getattr(np, _name), f".{_name}")(partial(_whole_array, _function))
-handles(np.amin)(partial(_whole_array, library.REDUCTIONS["min"]))
-handles(np.amax)(partial(_whole_array, library.REDUCTIONS["max"]))
-handles(np.linalg.norm)(partial(_whole_array, library.norm))
-handles(np.count_nonzero)(partial(_whole_array, library.count_nonzero))
-handles(np.argsort, ".argsort")(lambda a, kind=None: library.argsort if _is_vector(a) else None)
-handles(".tolist")(lambda a: library.as_list if _is_vector(a) else None)
-handles(np.where)(
-    lambda *values: library.either if len(values) == 3 and all(map(is_number, values)) else None
-)
+handles(np.amin)(partial(_whole_array, reductions.REDUCTIONS["min"]))
+handles(np.amax)(partial(_whole_array, reductions.REDUCTIONS["max"]))
+handles(np.linalg.norm)(partial(_whole_array, reductions.norm))
+handles(np.count_nonzero)(partial(_whole_array, reductions.count_nonzero))
+handles(np.argsort, ".argsort")(lambda a, kind=None: reductions.argsort if _is_vector(a) else None)
+handles(".tolist")(lambda a: iterables.as_list if _is_vector(a) else None)
+handles(np.where)(lambda *values: grids.either if len(values) == 3 and all(map(is_number, values)) else None)
 handles(np.unravel_index)(
-    lambda index, shape: library.row_and_column if is_whole(index) and len(shape) == 2 else None
+    lambda index, shape: grids.row_and_column if is_whole(index) and len(shape) == 2 else None
 )
-handles(np.sort)(lambda a: library.sort if _is_vector(a) else None)
+handles(np.sort)(lambda a: reductions.sort if _is_vector(a) else None)
 
 
 @handles(np.dot, ".dot", operator.matmul)
@@ -371,25 +370,25 @@ def _dot(a: Any, b: Any) -> Any:
     if not (_is_vector(a) and _is_vector(b)):
         return None
     is_wide = all(item_type(kind) in (types.int64, types.float64) for kind in (a, b))
-    return library.dot if is_wide else library.dot_as_numpy
+    return reductions.dot if is_wide else reductions.dot_as_numpy
 
 
-@handles(library.in_type_of)
+@handles(core.in_type_of)
 def _in_type_of(values: Any, number: Any) -> Implementation:
     kind = types.float32 if item_type(values) == types.float32 else widest(number)
     return Implementation(kind, lambda code, _, value: code.cast(value, kind))
 
 
-@handles(library.widened)
+@handles(core.widened)
 def _widened(kind: Any) -> Any:
-    return Implementation(types.int64, Code.int) if is_whole(kind) and is_narrow(kind) else library.same
+    return Implementation(types.int64, Code.int) if is_whole(kind) and is_narrow(kind) else core.same
 
 
 @handles(np.clip, ".clip")
 def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
     if is_number(a):
-        return library.clip_number
-    return library.clip_array if isinstance(a, types.Array | types.BaseTuple) else None
+        return scalars.clip_number
+    return grids.clip_array if isinstance(a, types.Array | types.BaseTuple) else None
 
 
 def _joined(function: Any, parts: Any, *others: Any) -> Implementation | None:

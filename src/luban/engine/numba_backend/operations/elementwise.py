@@ -13,7 +13,6 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import as_dtype, from_dtype
 
-from luban.engine.numba_backend import library
 from luban.engine.numba_backend.handlers import WORD, Code, Implementation, Mistake, Value, handles
 from luban.engine.numba_backend.inference.types import (
     Member,
@@ -26,6 +25,7 @@ from luban.engine.numba_backend.inference.types import (
     is_whole,
     widest,
 )
+from luban.engine.numba_backend.library import grids, iterables, reductions, scalars
 from luban.engine.numba_backend.operations.arrays import (
     BOOL_INDEX,
     check_store,
@@ -84,7 +84,7 @@ def _on_items(code: Code, operation: Any, items: list[Value]) -> Value:
         return code.apply(operator.not_ if items[0].type == types.boolean else operation, *items)
     if operation in (operator.pow, np.power):
         return code.apply(
-            library.whole_power if all(is_whole(item.type) for item in items) else np.power, *items
+            scalars.whole_power if all(is_whole(item.type) for item in items) else np.power, *items
         )
     if operation in WRAPPING and all(is_whole(item.type) for item in items):
         return Value(types.int64, getattr(code.builder, operation.__name__)(*map(code.int, items)))
@@ -109,7 +109,7 @@ def _elementwise(operation: Any, *kinds: Any, in_place: bool = False) -> Any:
         is_long_list(k) or not isinstance(k, types.Array) for k in kinds
     )
     if only_lists and len(kinds) == 2 and operation in vars(operator).values():
-        return library.on_lists(operation, *map(is_long_list, kinds))
+        return iterables.on_lists(operation, *map(is_long_list, kinds))
     enums = {
         item if isinstance(item, Member) else None for item in map(item_type, kinds[operation is np.where :])
     }
@@ -203,11 +203,11 @@ def _copy_back(code: Code, target: Value, result: Value) -> None:
 def _set_part(array: Any, index: Any, value: Any) -> Any:
     """Numba's own takes seconds to compile, and stores without checking."""
     if _is_mask(array, index):
-        return library.set_where if is_number(value) else library.set_each_where
+        return grids.set_where if is_number(value) else grids.set_each_where
     if not isinstance(array, types.Array):
         return None
     if not all(is_whole(part) or isinstance(part, types.SliceType) for part in indices_in(index)):
-        return library.set_scattered
+        return grids.set_scattered
 
     def emit(code: Code, whole: Value, at: Value, given: Value) -> None:
         target = code.native(operator.getitem, whole, at)
@@ -235,16 +235,16 @@ def _is_mask(array: Any, index: Any) -> bool:
 def _get_part(array: Any, index: Any) -> Any:
     """Numba does not hold a mask to the length of its axis."""
     if _is_mask(array, index):
-        return library.get_where
+        return grids.get_where
     if not isinstance(array, types.Array):
         return None
     parts = indices_in(index)
     if any(isinstance(part, types.Boolean) for part in parts):
         raise Mistake(BOOL_INDEX)
     if isinstance(index, types.List):
-        return library.get_listed
+        return grids.get_listed
     if isinstance(index, types.Array) and index.dtype == types.boolean and index.ndim == array.ndim > 1:
-        return library.get_where
+        return grids.get_where
     if not any(getattr(part, "dtype", None) == types.boolean for part in parts):
         return None
     if not all(isinstance(part, types.Array | types.Integer | types.SliceType) for part in parts):
@@ -256,7 +256,7 @@ def _get_part(array: Any, index: Any) -> Any:
             is_mask = getattr(part.type, "dtype", None) == types.boolean
             for own, length in zip(shape_of(code, part) if is_mask else [None], lengths, strict=False):
                 if is_mask:
-                    code.fail_if(code.builder.icmp_signed("!=", own, length), IndexError, library.BAD_MASK)
+                    code.fail_if(code.builder.icmp_signed("!=", own, length), IndexError, reductions.BAD_MASK)
         return code.native(operator.getitem, whole, at).llvm
 
     signature = cpu_target.typing_context.resolve_function_type(
@@ -286,7 +286,7 @@ def _function(operation: Any, *kinds: Any) -> Any:
     """A further argument of a NumPy function is where its result goes."""
     count = getattr(operation, "nin", 1)
     if len(kinds) == count + 1 and isinstance(kinds[-1], types.Array):
-        return library.into_last(operation, count)
+        return iterables.into_last(operation, count)
     return _elementwise(operation, *kinds) if len(kinds) == count else None
 
 
@@ -295,7 +295,7 @@ for _name in OPERATORS:
 for _operation in (abs, *FUNCTIONS):
     handles(_operation)(partial(_function, _operation))
 handles(np.where)(lambda condition, x, y: _elementwise(np.where, condition, x, y))
-handles(np.fmod)(lambda a, b: library.whole_fmod if is_whole(a) and is_whole(b) else None)
+handles(np.fmod)(lambda a, b: scalars.whole_fmod if is_whole(a) and is_whole(b) else None)
 for _name in ARITHMETIC:
     handles(getattr(operator, f"i{_name.rstrip('_')}"))(partial(_in_place, getattr(operator, _name)))
 for _name in ("minimum", "maximum"):

@@ -6,9 +6,10 @@ from numba.core import cgutils, types
 from numba.core.datamodel import models, register_default
 from numba.core.imputils import RefType, call_iternext, iternext_impl, lower_builtin
 
-from luban.engine.numba_backend import library
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.handlers import WORD, Code, Implementation, Value, handles
 from luban.engine.numba_backend.inference.types import Lazy, StoredIterator
+from luban.engine.numba_backend.library import iterables
 from luban.engine.numba_backend.operations.arrays import item_address, load, shape_of
 
 
@@ -31,7 +32,7 @@ class LazyModel(models.StructModel):
 
 def implement_lazy(typer: Any, filters: bool, function: Any, items: Any) -> Implementation:
     if filters and function == types.none:
-        return typer.program.implement_call(library.true_items, (function, items), {})
+        return typer.call_rule(iterables.true_items, (function, items), {})
     inner = typer.resolve_function_type("getiter", (items,), {}).return_type
     call = typer.resolve_function_type(function, (inner.yield_type,), {})
     kind = Lazy(function, inner, inner.yield_type if filters else call.return_type, filters, call)
@@ -39,7 +40,7 @@ def implement_lazy(typer: Any, filters: bool, function: Any, items: Any) -> Impl
     def emit(code: Code, given: Value, source: Value) -> Any:
         iterator = code.context.make_helper(code.builder, kind)
         iterator.function, iterator.inner = code.kept(given), code.apply("getiter", source).llvm
-        return iterator._getvalue()
+        return internals.value_of(iterator)
 
     return Implementation(kind, emit)
 
@@ -89,7 +90,7 @@ def _next_stored(context: Any, builder: Any, signature: Any, arguments: Any, res
 
 def _next(items: Any, default: Any = None) -> Any:
     if isinstance(items, types.IteratorType):
-        return library.first_item if default is None else library.first_item_or
+        return iterables.first_item if default is None else iterables.first_item_or
     return None
 
 

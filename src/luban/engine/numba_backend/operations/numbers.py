@@ -12,7 +12,6 @@ from numba.np.numpy_support import as_dtype, from_dtype
 
 from luban.engine import advice
 from luban.engine.memory.layout import Scalar
-from luban.engine.numba_backend import library
 from luban.engine.numba_backend.handlers import (
     BIT,
     DOUBLE,
@@ -35,6 +34,7 @@ from luban.engine.numba_backend.inference.types import (
     is_whole,
     widest,
 )
+from luban.engine.numba_backend.library import core, iterables, scalars
 
 OVERFLOW = "a whole number no longer fits in 64 bits"
 NARROW = "this overflows a small NumPy integer type, which would wrap around. Use int(...) or .astype(int)"
@@ -207,7 +207,7 @@ def _identity(symbol: str, left: Any, right: Any) -> Any:
     if types.none not in (left, right) and (
         isinstance(left, types.Optional) or isinstance(right, types.Optional)
     ):
-        return library.same_or_both_none if symbol == "==" else library.not_same
+        return scalars.same_or_both_none if symbol == "==" else scalars.not_same
     if is_number(left) and is_number(right) and widest(left) != widest(right):
         return constant(symbol == "!=")
     return _comparison(symbol, left, right)
@@ -239,8 +239,8 @@ def _power(base: Any, exponent: Any) -> Any:
     if is_narrow(base) or is_narrow(exponent):
         return _on_narrow("pow", base, exponent)
     if is_whole(base) and is_whole(exponent) and (times is None or times >= 0):
-        return library.whole_power
-    return library.power
+        return scalars.whole_power
+    return scalars.power
 
 
 @handles(operator.neg)
@@ -310,13 +310,13 @@ def _truth(kind: Any) -> Any:
     if isinstance(kind, Member | types.IteratorType):
         return constant(True)
     if is_long_list(kind):
-        return library.has_items
+        return iterables.has_items
     if is_number(kind):
         return Implementation(
             types.boolean, lambda code, x: code.apply(operator.ne, x, Value(types.boolean, BIT(0))).llvm
         )
     if isinstance(kind, types.Optional):
-        return library.is_present_and_true
+        return scalars.is_present_and_true
     return constant(kind != types.none) if isinstance(kind, Reference | types.NoneType) else None
 
 
@@ -367,10 +367,10 @@ for _function, _rounding in {
 def _round(number: Any, ndigits: Any) -> Any:
     if not (is_number(number) and is_whole(ndigits)) or is_narrow(number):
         return None
-    return library.round_whole if is_whole(number) else library.round_real
+    return scalars.round_whole if is_whole(number) else scalars.round_real
 
 
-@handles(library.fused)
+@handles(core.fused)
 def _fused(*_: Any) -> Implementation:
     return Implementation(
         types.float64, lambda code, *values: code.intrinsic("fma", *map(code.float, values))
@@ -379,7 +379,7 @@ def _fused(*_: Any) -> Implementation:
 
 @handles(divmod)
 def _divmod(left: Any, right: Any) -> Any:
-    return library.quotient_and_rest if is_number(left) and is_number(right) else None
+    return scalars.quotient_and_rest if is_number(left) and is_number(right) else None
 
 
 def check_fits(name: str, scalar: Scalar, given: Any) -> None:

@@ -9,7 +9,6 @@ from numba.np.numpy_support import from_dtype
 
 from luban.engine import advice
 from luban.engine.memory.layout import WORD_BYTES, Grid, Kind, Record, Scalar
-from luban.engine.numba_backend import library
 from luban.engine.numba_backend.handlers import (
     DOUBLE,
     WORD,
@@ -29,6 +28,7 @@ from luban.engine.numba_backend.inference.types import (
     stored_array,
     type_of_kind,
 )
+from luban.engine.numba_backend.library import core, grids, iterables
 from luban.engine.numba_backend.lowering import relocation
 from luban.engine.numba_backend.operations.arrays import (
     array_at,
@@ -40,7 +40,7 @@ from luban.engine.numba_backend.operations.arrays import (
 )
 from luban.engine.numba_backend.operations.numbers import check_fits, narrowed
 from luban.model import rng
-from luban.model.env import restore_defaults
+from luban.model.struct import restore_defaults
 
 MOST_STORES = 48  # up to this many words are cleared one by one, which lets a record live in registers
 
@@ -85,7 +85,7 @@ def _keep_old(code: Code, kind: Kind, field: Any, value: Value) -> None:
 def _write(
     code: Code, name: str, kind: Kind, place: Place | None, base: Value, offset: Any, value: Value
 ) -> None:
-    if place in code.lower.program.watched:
+    if place in code.lower.watched:
         _keep_old(code, kind, _at(code, base, offset), value)
     if isinstance(kind, Scalar):
         stored = from_dtype(kind.dtype)
@@ -221,12 +221,12 @@ def _next_unit(stream: Reference) -> Implementation:
 
 @handles(rng.as_options)
 def _as_options(options: Any) -> Any:
-    return library.numbers_below if is_whole(options) else library.same
+    return iterables.numbers_below if is_whole(options) else core.same
 
 
 @handles(rng.as_numbers)
 def _as_numbers(value: Any) -> Any:
-    return library.as_array if isinstance(value, types.BaseTuple | types.List) else library.same
+    return grids.as_array if isinstance(value, types.BaseTuple | types.List) else core.same
 
 
 @handles(rng.size_of)
@@ -242,4 +242,4 @@ def _size_of(size: Any, *parameters: Any) -> Implementation:
 def _swap_items(items: Any, i: Any, j: Any) -> Any:
     if not (isinstance(items, types.List) or getattr(items, "ndim", 0) == 1):
         raise Mistake(rng.SHUFFLE_ADVICE)
-    return library.swap
+    return iterables.swap

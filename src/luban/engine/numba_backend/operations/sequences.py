@@ -7,7 +7,7 @@ from typing import Any
 
 from numba.core import types
 
-from luban.engine.numba_backend import library
+from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.handlers import (
     BIT,
     WORD,
@@ -33,6 +33,7 @@ from luban.engine.numba_backend.inference.types import (
     types_within,
     widest,
 )
+from luban.engine.numba_backend.library import core, grids, iterables, lookups, ordering, reductions
 from luban.engine.numba_backend.operations.arrays import indices_in
 
 MOST_ITEMS_TO_SELECT = 9
@@ -78,10 +79,10 @@ def _iterator(items: Any) -> Any:
     return Implementation(_uniform(items[0] if is_lookup(items) else items).iterator_type, emit)
 
 
-@handles(library.iterable)
+@handles(core.iterable)
 def _iterable(items: Any) -> Any:
     if is_lookup(items):
-        return library.LOOKUP_METHODS["keys"]
+        return lookups.LOOKUP_METHODS["keys"]
     if isinstance(items, types.BaseTuple):
         return Implementation(_uniform(items), lambda code, value: code.kept(_as_uniform(code, value)))
     return Implementation(items, Code.kept)
@@ -96,7 +97,7 @@ def _get(items: Any, index: Any) -> Any:
     known = getattr(index, "literal_value", None)
     if is_lookup(items):
         if not isinstance(known, str):
-            return library.lookup
+            return lookups.lookup
         if index not in items[0]:
             raise Mistake(f"this dict has no key {known!r}")
         at = list(items[0]).index(index)
@@ -108,7 +109,7 @@ def _get(items: Any, index: Any) -> Any:
     ):
         return None
     if isinstance(items, types.RangeType):
-        return library.range_item
+        return iterables.range_item
     if isinstance(items, types.List):
         return Implementation(
             items.dtype, lambda code, a, i: code.native(operator.getitem, a, _checked(code, a, i)).llvm
@@ -148,7 +149,7 @@ def _join_in_place(items: Any, others: Any) -> Any:
     if not (isinstance(items, types.List) and items.is_precise() and isinstance(others, types.IterableType)):
         return None
     _check_item(items, others.iterator_type.yield_type)
-    return library.extended
+    return iterables.extended
 
 
 @handles(operator.setitem)
@@ -175,48 +176,54 @@ def _contains(items: Any, wanted: Any) -> Any:
         )
 
     if is_lookup(items):
-        return library.lookup_contains
+        return lookups.lookup_contains
     if isinstance(items, types.BaseTuple):
         return Implementation(types.boolean, emit)
     is_flat = isinstance(items, types.List | References | types.IteratorType) or (
         getattr(items, "ndim", 0) == 1 and is_number(wanted)
     )
-    return library.contains if is_flat else library.array_contains if isinstance(items, types.Array) else None
+    return (
+        iterables.contains
+        if is_flat
+        else iterables.array_contains
+        if isinstance(items, types.Array)
+        else None
+    )
 
 
 @handles(len)
 def _length(items: Any) -> Any:
     if isinstance(items, types.BaseTuple):
         return constant(len(items[0] if is_lookup(items) else items))
-    return library.array_length if isinstance(items, types.Array) else None
+    return grids.array_length if isinstance(items, types.Array) else None
 
 
 def _on_lookup(function: Any, items: Any, *others: Any) -> Any:
     return function if is_lookup(items) else None
 
 
-for _name, _function in library.LOOKUP_METHODS.items():
+for _name, _function in lookups.LOOKUP_METHODS.items():
     handles(f".{_name}")(partial(_on_lookup, _function))
 
 
 @handles(tuple)
 def _tuple(items: Any) -> Any:
     if isinstance(items, types.IteratorType):
-        return library.spread_items
-    return library.spread if isinstance(items, types.Array | types.List) else None
+        return grids.spread_items
+    return grids.spread if isinstance(items, types.Array | types.List) else None
 
 
-@handles(library.items_of)
+@handles(grids.items_of)
 def _items_of(value: Any) -> Any:
     return (
         Implementation(value[0], lambda code, spread: code.kept(code.items(spread)[0]))
         if is_spread(value)
-        else library.same
+        else core.same
     )
 
 
-handles(operator.eq)(lambda a, b: library.same_items if is_spread(a) or is_spread(b) else None)
-handles(operator.ne)(lambda a, b: library.other_items if is_spread(a) or is_spread(b) else None)
+handles(operator.eq)(lambda a, b: grids.same_items if is_spread(a) or is_spread(b) else None)
+handles(operator.ne)(lambda a, b: grids.other_items if is_spread(a) or is_spread(b) else None)
 
 
 def _same_tuples(is_equal: bool, left: Any, right: Any) -> Implementation | None:
@@ -240,9 +247,9 @@ handles(operator.eq)(partial(_same_tuples, True))
 handles(operator.ne)(partial(_same_tuples, False))
 
 
-@handles(library.settled)
+@handles(iterables.settled)
 def _settled(items: Any) -> Any:
-    return library.as_list if isinstance(items, Lazy) else Implementation(items, Code.kept)
+    return iterables.as_list if isinstance(items, Lazy) else Implementation(items, Code.kept)
 
 
 @handles(range)
@@ -257,21 +264,21 @@ def _extreme(function: Any, of_several: Any, *items: Any, key: Any = None, defau
     return function[default is not None]
 
 
-handles(min)(partial(_extreme, (library.least, library.least_or), library.least_of))
-handles(max)(partial(_extreme, (library.greatest, library.greatest_or), library.greatest_of))
-for _builtin, _function in library.BUILT_INS.items():
+handles(min)(partial(_extreme, (ordering.least, ordering.least_or), ordering.least_of))
+handles(max)(partial(_extreme, (ordering.greatest, ordering.greatest_or), ordering.greatest_of))
+for _builtin, _function in iterables.BUILT_INS.items():
     handles(_builtin)(lambda *_, _function=_function, **__: _function)
-handles(".sort")(lambda items, **_: library.sort_list if isinstance(items, types.List) else None)
-handles(math.dist)(lambda p, q: library.distance)
+handles(".sort")(lambda items, **_: ordering.sort_list if isinstance(items, types.List) else None)
+handles(math.dist)(lambda p, q: reductions.distance)
 
 
-@handles(library.unwrapped)
+@handles(core.unwrapped)
 def _unwrapped(kind: Any) -> Implementation:
     """The typer has already turned `X or None` into X."""
     return Implementation(kind, Code.kept)
 
 
-@handles(library.enclose)
+@handles(core.enclose)
 def _enclose(function: Any, captured: Any) -> Implementation:
     bound = Bound(function, plain(captured))
     return Implementation(bound, lambda code, _, first: bind(code, bound, first))
@@ -280,4 +287,4 @@ def _enclose(function: Any, captured: Any) -> Implementation:
 def bind(code: Code, bound: Bound, first: Value) -> Any:
     value = code.context.make_helper(code.builder, bound)
     value.first = code.kept(Value(bound.parts[1], code.cast(first, bound.parts[1])))
-    return value._getvalue()
+    return internals.value_of(value)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from numba.core import ir
 
 from luban.engine.capture import Frozen
-from luban.engine.numba_backend import library
 from luban.engine.numba_backend.handlers import Mistake
+from luban.engine.numba_backend.library import core, iterables, ordering, scalars
 from luban.engine.numba_backend.reading.editor import UNKNOWN, Editor, variables_in
 
 
@@ -25,14 +25,14 @@ class Fold(NamedTuple):
 
 FOLDS = {
     sum: Fold(0, operator.add),
-    any: Fold(False, library.keep_truth, bool),
-    all: Fold(True, library.keep_truth, operator.not_),
-    min: Fold(None, library.keep_least),
-    max: Fold(None, library.keep_greatest),
-    next: Fold(None, library.keep_item, library.is_present),
+    any: Fold(False, iterables.keep_truth, bool),
+    all: Fold(True, iterables.keep_truth, operator.not_),
+    min: Fold(None, ordering.keep_least),
+    max: Fold(None, ordering.keep_greatest),
+    next: Fold(None, iterables.keep_item, scalars.is_present),
 }
 INTO_LIST = Fold(None, None)
-LAZY = (map, filter, enumerate, zip, library.iterable)
+LAZY = (map, filter, enumerate, zip, core.iterable)
 
 
 @dataclass(eq=False, repr=False)
@@ -57,7 +57,7 @@ def lift_closures(editor: Editor, rule: Frozen) -> None:
             nested.fold = _fold_for_consumer(editor, statement)
         captured = made.closure or editor.insert(block, statement, ir.Const((), loc))
         arguments = [editor.name(block, statement, nested), captured]
-        statement.value = ir.Expr.call(editor.name(block, statement, library.enclose), arguments, (), loc)
+        statement.value = ir.Expr.call(editor.name(block, statement, core.enclose), arguments, (), loc)
 
 
 def _refuse_later_assignment(editor: Editor, made: ir.Assign, code: CodeType) -> None:
@@ -98,7 +98,7 @@ def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
         ):
             continue
         if (
-            function is library.iterable
+            function is core.iterable
             or editor.use_counts()[started.name] > 1
             or (block is not home and not started.is_temp)
         ):
@@ -112,9 +112,9 @@ def _fold_for_consumer(editor: Editor, made: ir.Assign) -> Fold:
             return INTO_LIST
         call.args, call.kws = [*call.args, *keywords.values()], ()
         if FOLDS[function].first is None:
-            finish: Any = library.or_else if call.args[1:] else library.required
+            finish: Any = ordering.or_else if call.args[1:] else ordering.required
         else:
-            finish = operator.add if call.args[1:] else library.same
+            finish = operator.add if call.args[1:] else core.same
         call.func = editor.name(block, statement, finish)
         return FOLDS[function]
     advice = (

@@ -5,23 +5,21 @@ import inspect
 import operator
 from collections.abc import Iterator
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numba.core import bytecode, interpreter, ir, ir_utils, postproc, ssa
+from numba.core import ir, postproc, ssa
 
 from luban.engine.capture import Frozen, Members, Namespace, in_set_order
-from luban.engine.numba_backend import library
-from luban.engine.numba_backend.handlers import Mistake
+from luban.engine.numba_backend import internals
+from luban.engine.numba_backend.definitions import Definitions
+from luban.engine.numba_backend.handlers import SEE_DOCS, Mistake
+from luban.engine.numba_backend.library import core, iterables
 from luban.engine.numba_backend.reading.closures import Nested, lift_closures, open_nested
 from luban.engine.numba_backend.reading.editor import Editor
 from luban.engine.numba_backend.reading.pruning import make_raises_static, prune_branches
 from luban.engine.numba_backend.reading.unassigned import guard_unassigned
 
-if TYPE_CHECKING:
-    from luban.engine.numba_backend.program import Program
-
-SEE_DOCS = "See docs/compiled-python.md for what compiles, or set `compiled = False` in the class"
 TEXT = "compiled rules cannot build text. Report numbers with luban.info() or luban.metric()"
 DICTS = "the rules cannot build a dict or set. Use an array or a list, or a constant outside the class"
 REFUSED_BYTECODE = {
@@ -34,57 +32,24 @@ REFUSED_BYTECODE = {
 }
 
 
-class Reader(interpreter.Interpreter):
-    """Numba renames `temporary = f(); x = temporary` to `x = f()`, even where `x := f()` reads it again."""
-
-    def interpret(self, code: Any) -> Any:
-        self._renamed: list[tuple[ir.Block, ir.Assign, ir.Var]] = []
-        self.saves: list[ir.Assign] = []
-        function_ir = super().interpret(code)
-        editor = Editor(function_ir)
-        missing = editor.use_counts().keys() - {statement.target.name for statement in editor.assignments()}
-        for block, statement, temporary in self._renamed:
-            if temporary.name in missing:
-                block.insert_after(ir.Assign(statement.target, temporary, statement.loc), statement)
-        return function_ir
-
-    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:
-        """From Python 3.12, a comprehension sets aside the local that its own variable hides."""
-        super().op_LOAD_FAST_AND_CLEAR(inst, res)
-        self.saves.append(save := self.current_block.body[-1])
-        # Or Numba would drop this statement, and read the local itself further on.
-        self.assigner.dest_to_src.pop(save.target.name, None)
-        self.assigner.unused_dests.discard(save.target.name)
-
-    def _remove_unused_temporaries(self) -> None:
-        block = self.current_block
-        before = [(statement, statement.target) for statement in block.find_insts(ir.Assign)]
-        super()._remove_unused_temporaries()
-        self._renamed += [
-            (block, statement, target) for statement, target in before if statement.target is not target
-        ]
-
-
-def read_function(rule: Frozen, arguments: tuple[Any, ...], program: "Program") -> Any:
+def read_function(rule: Frozen, arguments: tuple[Any, ...], definitions: Definitions) -> Any:
     """The IR of a rule in SSA form, without the branches that its argument types rule out."""
     function = rule.function
     _refuse_bytecode(function.__code__)
-    identity = bytecode.FunctionIdentity.from_function(function)
-    reader = Reader(identity)
-    function_ir = reader.interpret(bytecode.ByteCode(identity))
+    function_ir, saves = internals.read(function)
     if isinstance(rule, Nested):
         open_nested(Editor(function_ir), rule)
     for rewrite in (_fold_namespaces, _fill_defaults, _lists_to_tuples, _prepare_iterators):
         rewrite(Editor(function_ir))
-    prune_branches(Editor(function_ir), arguments, program.attribute)
-    make_raises_static(Editor(function_ir), program.reach.exceptions)
+    prune_branches(Editor(function_ir), arguments, definitions.attribute)
+    make_raises_static(Editor(function_ir), definitions.reach.exceptions)
     _refuse_text_and_dicts(Editor(function_ir))
     lift_closures(Editor(function_ir), rule)
-    function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
+    internals.index_definitions(function_ir)
     postproc.PostProcessor(function_ir).run()
-    guard_unassigned(Editor(function_ir), reader.saves)
+    guard_unassigned(Editor(function_ir), saves)
     function_ir = ssa.reconstruct_ssa(function_ir)
-    function_ir._definitions = ir_utils.build_definitions(function_ir.blocks)
+    internals.index_definitions(function_ir)
     return function_ir
 
 
@@ -135,7 +100,7 @@ def _fold_namespaces(editor: Editor) -> None:
     for block, statement in editor.calls():
         if isinstance(editor.constant(statement.value.func), Members):
             call = statement.value
-            call.func, call.args = editor.name(block, statement, library.enum_member), [call.func, *call.args]
+            call.func, call.args = editor.name(block, statement, core.enum_member), [call.func, *call.args]
 
 
 def _fill_defaults(editor: Editor) -> None:
@@ -197,16 +162,16 @@ def _prepare_iterators(editor: Editor) -> None:
     for block, statement in editor.calls():
         call, function = statement.value, editor.constant(statement.value.func)
         if editor.method_name(call) == "extend" and not call.kws:
-            call.args = [editor.call(block, statement, library.settled, items) for items in call.args]
+            call.args = [editor.call(block, statement, iterables.settled, items) for items in call.args]
         if function is not enumerate and function is not zip:
             continue
         keywords, count = dict(call.kws), 1 if function is enumerate else len(call.args)
         if "strict" in keywords and editor.constant(keywords.pop("strict")) is not False:
-            call.args = [editor.call(block, statement, library.settled, items) for items in call.args]
+            call.args = [editor.call(block, statement, iterables.settled, items) for items in call.args]
             for other in call.args[1:]:
-                editor.call(block, statement, library.require_same_length, call.args[0], other)
+                editor.call(block, statement, core.require_same_length, call.args[0], other)
         call.args[:count] = [
-            editor.call(block, statement, library.iterable, items) for items in call.args[:count]
+            editor.call(block, statement, core.iterable, items) for items in call.args[:count]
         ]
         call.args, call.kws = [*call.args, *keywords.values()], ()
 

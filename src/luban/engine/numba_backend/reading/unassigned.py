@@ -2,7 +2,7 @@
 
 from numba.core import ir
 
-from luban.engine.numba_backend import library
+from luban.engine.numba_backend.library import core
 from luban.engine.numba_backend.reading.editor import Editor
 
 
@@ -22,7 +22,7 @@ def guard_unassigned(editor: Editor, saves: list[ir.Assign]) -> None:
                 if id(statement) in kept:
                     block.insert_after(ir.Assign(flag, kept[id(statement)], statement.loc), statement)
                 elif [_local(variable.name) for variable in statement.list_vars()].count(name) > is_assigned:
-                    editor.call(block, statement, library.require_assigned, flag)
+                    editor.call(block, statement, core.require_assigned, flag)
                 if is_assigned:
                     source = statement.value.name if isinstance(statement.value, ir.Var) else ""
                     value = restored.get(source, ir.Const(True, statement.loc))

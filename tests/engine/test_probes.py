@@ -73,3 +73,26 @@ def test_a_probe(name, compiled):
     else:
         assert not isinstance(expected, Exception), expected
         np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "interpreted"])
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("self.out[0] = np.count_nonzero(self.ks == Kind.A)", "IntEnum, or compare the items in a loop"),
+        ("self.out[0] = (Kind.A != self.ks).sum()", "IntEnum, or compare the items in a loop"),
+        ("self.three = self.k", "Use its .value"),
+        ("self.out[0] = self.k", "Use its .value"),
+        ("self.u8[:3] = self.ks", "Use its .value"),
+        ("self.u8[:2] = [self.k, Kind.B]", "Use its .value"),
+    ],
+)
+def test_a_plain_enum_is_refused_where_it_would_pass_for_a_number(line, remedy, compiled):
+    source = f"{HEADER}\ndef run(self, probe):\n    {line}\n"
+    scope = {"__name__": "probes", "COUNT": 1}
+    exec(compile(source, "probes.py", "exec"), scope)
+    with pytest.raises(luban.DefinitionError, match=remedy) as raised:
+        env = luban.make(scope["Declared"], compiled=compiled)
+        env.reset(seed=0)
+        env.step(0)
+    assert f"probes.py:{len(source.splitlines())}" in str(raised.value)

@@ -4,6 +4,10 @@ from luban.engine.memory.layout import Record, Scalar, article
 from luban.errors import suggest
 
 STRUCT_SLICE = "an array of structs cannot be sliced; loop over range(...) and index it"
+ARRAY_AND_MEMBER = (
+    "an array of a plain enum cannot be compared with one member, as a list and an array answer differently. "
+    "Make the enum an IntEnum, or compare the items in a loop"
+)
 
 
 def wrong_type(name: str, scalar: Scalar, given: str) -> str:
@@ -12,6 +16,11 @@ def wrong_type(name: str, scalar: Scalar, given: str) -> str:
         remedy = " Compare it with something" if scalar.noun == "bool" else " Use int(...), round(...) or //"
         remedy += ", or declare the field as a float."
     return f"{name} holds {article(scalar.noun)}, but this stores {article(given)}.{remedy}"
+
+
+def wrong_member(name: str, scalar: Scalar, enum: type) -> str:
+    remedy = "" if scalar.enum else " Use its .value, or make it an IntEnum."
+    return wrong_type(name, scalar, enum.__name__) + remedy
 
 
 def out_of_range(name: str, scalar: Scalar) -> str:

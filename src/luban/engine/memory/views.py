@@ -13,6 +13,11 @@ from luban.engine.memory.layout import Grid, Kind, Member, Record, Scalar, store
 from luban.errors import DefinitionError
 
 
+def _check_member(scalar: Scalar, name: str, value: Any) -> None:
+    if isinstance(value, Enum) and not isinstance(value, int) and scalar.enum is not type(value):
+        raise DefinitionError(advice.wrong_member(name, scalar, type(value)))
+
+
 def _checker(scalar: Scalar, name: str) -> Callable[[Any], Any]:
     """A function that gives a value as `scalar` holds it, and refuses what the compiler refuses."""
     whole = int, np.integer, np.bool_
@@ -20,7 +25,8 @@ def _checker(scalar: Scalar, name: str) -> Callable[[Any], Any]:
     low, high = scalar.limits or (-np.inf, np.inf)
 
     def check(value: Any) -> Any:
-        if isinstance(value, Enum) and (isinstance(value, int) or scalar.enum in (None, type(value))):
+        if isinstance(value, Enum):
+            _check_member(scalar, name, value)
             value = value.value
         if not isinstance(value, allowed):
             raise DefinitionError(advice.wrong_type(name, scalar, type(value).__name__))
@@ -75,6 +81,9 @@ class Numbers(np.ndarray):
         elif self.dtype.kind != "f" and np.asarray(value).dtype.kind == "f":
             raise DefinitionError(advice.wrong_type(self.name, self.scalar, "float"))
         else:
+            items = _members(value) if isinstance(value, Members) and value.scalar else np.asarray(value)
+            for item in items.flat[:1]:
+                _check_member(self.scalar, self.name, item)
             try:
                 value = stored(self.scalar, value)
             except ValueError:
@@ -97,13 +106,15 @@ class Members(Numbers):
     def __eq__(self, other: Any) -> Any:
         if self.scalar is None or issubclass(self.scalar.enum, int):
             return super().__eq__(other)
+        if isinstance(other, Enum):
+            raise DefinitionError(advice.ARRAY_AND_MEMBER)
         return _members(self) == (_members(other) if isinstance(other, Members) else other)
 
     def __ne__(self, other: Any) -> Any:
         return ~(self == other)
 
     def __contains__(self, member: Any) -> bool:
-        return bool((self == member).any())
+        return bool(((_members(self) if self.scalar else self) == member).any())
 
     def __array_function__(self, function: Any, kinds: Any, arguments: Any, options: Any) -> Any:
         if function in (np.any, np.all, np.count_nonzero) and self.scalar:

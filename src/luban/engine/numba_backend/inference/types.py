@@ -292,6 +292,12 @@ def scalar_of_type(kind: Any) -> Scalar:
     return Scalar(np.dtype(str(types.unliteral(kind))))
 
 
+def scalar_in(array: types.Array) -> Scalar:
+    """What an array's items are, with their plain enum if they have one."""
+    item = item_of(array)
+    return Scalar(scalar_of_type(array.dtype).dtype, item.enum if isinstance(item, Member) else None)
+
+
 def described(kind: Any) -> str:
     """A type in an author's words."""
     if isinstance(kind, Member):

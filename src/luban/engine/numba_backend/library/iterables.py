@@ -5,7 +5,7 @@ import math
 from functools import cache
 from typing import Any
 
-from luban.engine.numba_backend.library.core import iterable, same
+from luban.engine.numba_backend.library.core import flat, iterable, same
 from luban.engine.numba_backend.library.ordering import in_order
 from luban.engine.numba_backend.library.scalars import is_close, round_whole
 
@@ -30,6 +30,10 @@ def contains(items: Any, wanted: Any) -> bool:
 
 def array_contains(array: Any, wanted: Any) -> bool:
     return (array == wanted).any()
+
+
+def has_member(array: Any, wanted: Any) -> bool:
+    return contains(flat(array), wanted)
 
 
 def total(items: Any, start: Any = 0) -> Any:

@@ -23,6 +23,7 @@ from luban.engine.numba_backend.inference.types import (
     is_spread,
     is_whole,
     item_of,
+    scalar_in,
     scalar_of_type,
     widest,
 )
@@ -311,7 +312,7 @@ def _set(array: Any, index: Any, value: Any) -> Any:
     if any(isinstance(part, types.Boolean) for part in indices_in(index)):
         raise Mistake(BOOL_INDEX)
     if _is_one_item(array, index):
-        check_fits("an item of this array", scalar_of_type(array.dtype), value)
+        check_fits("an item of this array", scalar_in(array), value)
         return Implementation(types.none, into_item)
     return None
 
@@ -321,7 +322,7 @@ def check_store(array: Any, value: Any) -> None:
         raise Mistake(
             "this array is a table or a constant, which all copies share. Change a field or a .copy()"
         )
-    check_fits("this array", scalar_of_type(array.dtype), item_type(value))
+    check_fits("this array", scalar_in(array), item_type(value))
 
 
 @handles(".fill")

@@ -13,6 +13,7 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import as_dtype, from_dtype
 
+from luban.engine import advice
 from luban.engine.numba_backend.handlers import WORD, Code, Implementation, Mistake, Value, handles
 from luban.engine.numba_backend.inference.types import (
     Member,
@@ -115,6 +116,8 @@ def _elementwise(operation: Any, *kinds: Any, in_place: bool = False) -> Any:
     }
     if enums != {None} and (len(enums) > 1 or operation not in (operator.eq, operator.ne, np.where)):
         raise Mistake("an array of an enum can only be compared with that enum, by == or !=. Use an IntEnum")
+    if operation is not np.where and any(isinstance(kind, Member) for kind in kinds):
+        raise Mistake(advice.ARRAY_AND_MEMBER)
     try:
         with np.errstate(all="ignore"):
             example = operation(*samples)

@@ -384,8 +384,8 @@ def _divmod(left: Any, right: Any) -> Any:
 
 def check_fits(name: str, scalar: Scalar, given: Any) -> None:
     """Refuse a type that `scalar` could hold only by changing it."""
-    if isinstance(given, Member) and scalar.enum not in (None, given.enum):
-        raise Mistake(advice.wrong_type(name, scalar, given.enum.__name__))
+    if isinstance(given, Member) and scalar.enum is not given.enum:
+        raise Mistake(advice.wrong_member(name, scalar, given.enum))
     if not (is_number(given) if scalar.noun == "float" else is_whole(given)):
         raise Mistake(advice.wrong_type(name, scalar, described(given).split(" ", 1)[-1]))
 

@@ -185,6 +185,8 @@ def _contains(items: Any, wanted: Any) -> Any:
     return (
         iterables.contains
         if is_flat
+        else iterables.has_member
+        if isinstance(wanted, Member)
         else iterables.array_contains
         if isinstance(items, types.Array)
         else None

@@ -14,7 +14,7 @@ MODULES = {
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "src" / "luban").rglob("*.py")
 }
-TANGLED = ("luban.engine", "luban.model", "luban.doctor")
+TANGLED = ("luban.doctor",)
 
 
 def modules_used_by(path):
@@ -46,9 +46,7 @@ def test_every_subfolder_has_its_job_stated():
     folders = {path.parent.relative_to(ROOT / "src" / "luban") for path in MODULES.values()}
     nested = {f"{folder.as_posix()}/" for folder in folders if len(folder.parts) == 2}
     listed = set(re.findall(r"^\| `(\w+/\w+/)` \|", ARCHITECTURE, re.MULTILINE))
-    assert {
-        folder for folder in nested ^ listed if not folder.startswith(("engine", "compiler", "ordinary"))
-    } == set()
+    assert {folder for folder in nested ^ listed if not folder.startswith(("compiler", "ordinary"))} == set()
 
 
 def test_only_the_algorithms_import_jax():

@@ -28,8 +28,7 @@ def lowered(function, *kinds, reassigned=()):
     library = internals.Library(context.create_module("test"))
     descriptor = internals.describe(function_ir, *inferred, kinds)
     with internals.compiling(), context.push_code_library(library):
-        lower = internals.Lower(context, library, descriptor, function_ir, metadata={})
-        lower.reassigned = reassigned
+        lower = internals.Lower(context, library, descriptor, function_ir, set(reassigned))
         lower.lower()
     return lower
 

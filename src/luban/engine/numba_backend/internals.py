@@ -8,7 +8,7 @@ import ctypes
 import pickle
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -213,11 +213,15 @@ def module_of(library: Any) -> Any:
 class Lower(lowering.Lower):
     """Numba keeps a variable that is assigned once in a register. Those in `reassigned` get memory."""
 
-    reassigned: Collection[str] = ()
+    def __init__(
+        self, context: Any, library: Library, descriptor: Any, function_ir: Any, reassigned: set[str]
+    ) -> None:
+        self._reassigned = reassigned
+        super().__init__(context, library, descriptor, function_ir, metadata={})
 
     def _find_singly_assigned_variable(self) -> None:
         super()._find_singly_assigned_variable()
-        self._singly_assigned_vars -= set(self.reassigned)
+        self._singly_assigned_vars -= self._reassigned
 
     def address_of(self, name: str) -> Any:
         self._alloca_var(name, self.typeof(name))

@@ -67,9 +67,9 @@ class RuleLower(internals.Lower):
     def __init__(self, program: Module, typed: Typed) -> None:
         self.program, self.typed, self.typer = program, typed, program.typer
         self.watched = program.watched
-        self.reassigned = {name for names in typed.aliases.moved.values() for name in names}
+        reassigned = {name for names in typed.aliases.moved.values() for name in names}
         self.checks_overflow = typed.rule.index is not None or typed.rule.function in iterables.CHECKED
-        super().__init__(program.context, program.library, typed.descriptor, typed.function_ir, metadata={})
+        super().__init__(program.context, program.library, typed.descriptor, typed.function_ir, reassigned)
 
     def setup_function(self, descriptor: Any) -> None:
         super().setup_function(descriptor)

@@ -182,15 +182,11 @@ def _contains(items: Any, wanted: Any) -> Any:
     is_flat = isinstance(items, types.List | References | types.IteratorType) or (
         getattr(items, "ndim", 0) == 1 and is_number(wanted)
     )
-    return (
-        iterables.contains
-        if is_flat
-        else iterables.has_member
-        if isinstance(wanted, Member)
-        else iterables.array_contains
-        if isinstance(items, types.Array)
-        else None
-    )
+    if is_flat:
+        return iterables.contains
+    if not isinstance(items, types.Array):
+        return None
+    return iterables.has_member if isinstance(wanted, Member) else iterables.array_contains
 
 
 @handles(len)

@@ -19,6 +19,7 @@ RUNS = {
     "longer": ("tiny:Recall", {"steps": 30_000}),
     "controls": ("tiny:Dial", {"steps": 2048, "algo": "ppo"}),
     "grid": ("tiny:Spot", {"steps": 1024}),
+    "rows": ("crowds:Rows", {"steps": 1024}),
     "dqn": ("tiny:Recall", {"steps": 1024, "algo": "dqn"}),
     "luban": ("rules:Walk", {"steps": 30_000, "bins": 10}),
     "game": ("outside_game:HighCard", {"steps": 4096}),
@@ -41,9 +42,17 @@ VALUES = {
     },
     "controls": {"control_entropy": 0.5, "initial_std": 0.1},
     "grid": {"convolve": True},
+    "rows": {"sets": "none", "entity_layers": (4,)},
     "dqn": {"tau": 0.5},
     "luban": {"curriculum": {"goal": [1, 4]}},
-    "game": {"bots": ["high"], "bot_share": 0.6, "pool_share": 0.0, "pool_size": 1},
+    "game": {
+        "teams": "all",
+        "critic_sees": "team",
+        "bots": ["high"],
+        "bot_share": 0.6,
+        "pool_share": 0.0,
+        "pool_size": 1,
+    },
 }
 
 

@@ -21,12 +21,14 @@ class Discrete:
     """One of `choices` whole numbers, or a member of an `IntEnum` numbered from 0.
 
     `given` names an earlier head whose choice selects this head's row of the mask. `fallback` is
-    the choice that stands in for an illegal action.
+    the choice that stands in for an illegal action. `points_at` names the observed array whose items the
+    choices stand for, or maps the first of each run of such choices to its array; None ends a run.
     """
 
     choices: Any
     given: str | None = None
     fallback: int | None = None
+    points_at: str | Mapping[int, str | None] | None = None
 
 
 class Heads:
@@ -56,6 +58,7 @@ class Head:
     low: float = -1.0
     high: float = 1.0
     is_vector: bool = False
+    points_at: tuple[tuple[int, str | None], ...] = ()  # the first choice of each run, and its array
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -189,14 +192,27 @@ def _discrete_head(name: str, declared: Discrete, earlier: list[Head], constants
         )
     if declared.fallback is not None and not 0 <= declared.fallback < size:
         raise DefinitionError(f"the fallback of {name} must be from 0 to {size - 1}")
-    size = int(size)
+    head = Head(name, int(size), True, enum, fallback=declared.fallback, mask_shape=(int(size),))
+    head = replace(head, points_at=_runs(name, declared.points_at, head.size))
     if declared.given is None:
-        return Head(name, size, True, enum, None, declared.fallback, mask_shape=(size,))
+        return head
     indices = {head.name: index for index, head in enumerate(earlier) if head.discrete}
     if declared.given not in indices:
         raise DefinitionError(f"given must name an earlier discrete head. {suggest(declared.given, indices)}")
     given = indices[declared.given]
-    return Head(name, size, True, enum, given, declared.fallback, mask_shape=(earlier[given].size, size))
+    return replace(head, given=given, mask_shape=(earlier[given].size, head.size))
+
+
+def _runs(name: str, declared: Any, size: int) -> tuple[tuple[int, str | None], ...]:
+    runs = {0: declared} if isinstance(declared, str) else declared or {}
+    if not isinstance(runs, Mapping) or not all(
+        isinstance(first, int) and 0 <= first < size and isinstance(array, str | None)
+        for first, array in runs.items()
+    ):
+        raise DefinitionError(
+            f"points_at of {name} must be an array's name, or map choices from 0 to {size - 1} to such names"
+        )
+    return tuple(sorted((int(first), array) for first, array in runs.items()))
 
 
 def _continuous_head(name: str, declared: Any) -> Head:

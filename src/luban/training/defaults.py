@@ -47,8 +47,12 @@ def complete(algorithm: type[Algorithm], traits: Traits, given: dict[str, Any]) 
     if issubclass(algorithm, NetworkAlgorithm):
         convolve, inputs = _inputs(traits, given)
         common |= {"convolve": convolve, "normalise_observations": given.get("normalise", True)}
+        common |= {"sets": tuple(entities.name for entities in interface.sets) or None}
         traits = replace(traits, inputs=inputs)
-    options = algorithm(**common | algorithm.defaults(traits) | given).completed(traits)
+    own = algorithm.defaults(traits)
+    own["num_envs"] = -(-own["num_envs"] // traits.team)  # each seat is a row of the batch
+    own |= {"shared": False} if given.get("critic_sees") else {}
+    options = algorithm(**common | own | given).completed(traits)
     if "minutes" in given and "steps" not in given:
         options = replace(options, steps=MOST_STEPS)
     return fitted(interface, options, given)

@@ -15,15 +15,17 @@ from luban.training.options import MOST_STEPS, checked
 from luban.training.policies.discretise import Discretiser
 from luban.training.policies.features import origins_of
 from luban.training.policies.policy import Policy
-from luban.training.policies.spec import PolicySpec
+from luban.training.policies.spec import Interface, PolicySpec
 from luban.training.runs.changes import check_fit, require_readable
 from luban.training.seeds import Use, env_seed
 from luban.training.stepping.games import known_bots
 from luban.training.stepping.opening import World, is_game, is_self_play
+from luban.training.stepping.teams import TOGETHER
+from luban.training.stepping.watching import ends_by_itself, find_sets, find_teams
 from luban.training.storage import read_tensors, reading
 
 BUDGET = ("steps", "minutes", "early_stop")
-FOR_ANY_ALGO = ("gamma", "bots", "curriculum", "episode_limit", "eval_episodes")
+FOR_ANY_ALGO = ("gamma", "bots", "teams", "curriculum", "episode_limit", "eval_episodes")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Plan:
 
     @property
     def self_play(self) -> bool:
-        return is_self_play(self.target)
+        return is_self_play(self.target) and self.options.teams != TOGETHER
 
     def record(self) -> dict[str, Any]:
         """The options that apply, as a run keeps them."""
@@ -52,7 +54,7 @@ def make_plan(
     """`given` comes before what the env recommends, which comes before the defaults."""
     advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
     if not recommended:
-        advice = {name: value for name, value in advice.items() if name == "bots"}  # a promise, not a tuning
+        advice = {name: value for name, value in advice.items() if name in ("bots", "teams")}  # not tunings
     if course := advice.pop("curriculum", None):  # it must not move a setting that the user has fixed
         free = {name: ends for name, ends in course.items() if name not in target.settings}
         advice |= {"curriculum": free} if free else {}
@@ -65,6 +67,11 @@ def make_plan(
         advice = {name: value for name, value in advice.items() if name not in BUDGET}
 
     traits, settings, bots = _inspect(target, given.get("bots", advice.get("bots")), given.get("seed", 0))
+    teams = find_teams(target, given.get("teams", advice.get("teams")))
+    if "teams" in given and not teams:
+        raise InputError("the option teams is for games in which the learner may take every seat")
+    if teams == TOGETHER:
+        traits = replace(traits, self_play=traits.in_turns, team=traits.seats)
     algo, reason = choose_algo(traits, advice if "algo" not in advice else {})
     intended = advice.get("algo", algo)
     if "algo" in given:
@@ -83,13 +90,20 @@ def make_plan(
             )
     advice = {name: value for name, value in advice.items() if takes(algorithm, [name])}
 
-    chosen = advice | given | {"algo": algo} | ({"bots": bots} if is_game(target) else {})
+    chosen = advice | given | {"algo": algo, "teams": teams} | ({"bots": bots} if is_game(target) else {})
     if traits.self_play and not (issubclass(algorithm, SelfPlay) and bots):
         able = " or ".join(_names(lambda each: issubclass(each, SelfPlay)))
         if not (bots and target.has_bots):
             raise InputError(f"self-play needs {able}, and a game with at least one bot to be rated against")
         target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
+        chosen["teams"] = None
         reason += f"; against the bot {bots[-1]}, as only {able} plays itself"
+    if start:
+        start.fit_to(traits.interface)
+        traits = replace(traits, interface=_read_as(start.interface, traits.interface))
+    elif takes(algorithm, ["sets"]):
+        traits = replace(traits, interface=find_sets(target, chosen.get("sets")))
+    traits = replace(traits, has_an_end=bool(traits.interface.sets) and ends_by_itself(target))
     source = None
     if algorithm.discretises:
         discretise, source, states = _discretiser(target, discretise, chosen, start)
@@ -139,7 +153,7 @@ def resumed_plan(
         spec = PolicySpec.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
     changed_env = check_fit(spec.interface, traits.interface, folder, opened)
     # The weights depend on the bounds that the observation had. All else follows the env.
-    interface = replace(traits.interface, observations=spec.interface.observations)
+    interface = replace(_read_as(spec.interface, traits.interface), observations=spec.interface.observations)
     spec = replace(spec, interface=interface)
     if source := spec.discretiser:
         discretise = (
@@ -183,8 +197,14 @@ def _inspect(
             declared_limit(stepper.env),
             None,
             origins_of(stepper.interface.observations, stepper.obs),
+            seats=stepper.rows,
+            in_turns=stepper.in_turns,
         )
     return traits, settings, bots
+
+
+def _read_as(trained: Interface, now: Interface) -> Interface:
+    return replace(now, sets=trained.sets, pointers=trained.pointers)
 
 
 def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -193,6 +213,7 @@ def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
         name: getattr(spec, name) for name in ("algo", "hidden", "activation", "convolve", "shared", "bins")
     }
     shape |= {"normalise_observations": spec.normalise, "recurrent": spec.memory > 0}
+    shape |= {"entity_layers": spec.entity_layers} if spec.entity_layers else {}
     shape = {name: value for name, value in shape.items() if name in options_of(ALGORITHMS[spec.algo])}
     for name, value in shape.items():
         if given.get(name, value) != value:

@@ -69,7 +69,7 @@ def train(
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
         stack.enter_context(plan.options.running())
-        world = stack.enter_context(World(plan.target, plan.options.episode_limit))
+        world = stack.enter_context(World(plan.target, plan.options.episode_limit, plan.options.teams))
         session = Session(plan, world, folder if resume else None)
         if resume:
             session.review(folder)

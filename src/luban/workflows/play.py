@@ -115,7 +115,8 @@ class Show:
                 f"{name!r} is neither a bot nor a run. {suggest(name, [HUMAN, *stage.bots, *self._trained])}"
             )
         policy = runs.load_for(self._target, name)
-        check_fit(policy.interface, Interface.of(stage.env, policy.interface.masked), name, self._target)
+        policy.fit_to(interface := Interface.of(stage.env, policy.interface.masked))
+        check_fit(policy.interface, interface, name, self._target)
         policy.rng = rng
         self._policies.append(policy)
         return lambda moment: policy(moment.observation, moment.mask if policy.interface.masked else None)

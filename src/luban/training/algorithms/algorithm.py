@@ -26,6 +26,10 @@ class Traits:
     max_steps: int | None
     num_states: int | None  # of a discretiser, where one is supplied
     origins: tuple[tuple[float, ...], ...]  # see `PolicySpec`
+    seats: int = 1
+    in_turns: bool = False
+    team: int = 1  # the seats, where all play together
+    has_an_end: bool = False  # whether a problem over sets is a task that gets done
     inputs: int = 0  # the numbers that go into a network's plain layers
 
 
@@ -67,6 +71,7 @@ class Algorithm:
     minibatch: int = count(CHOSEN, "Samples in one gradient step.", high=1e8)
     rollout: int = count(CHOSEN, "Steps of each copy between updates.", high=1e6)
     bots: tuple = option(CHOSEN, "The only bots that training may meet. All, by default.", words=True)
+    teams: tuple = option(CHOSEN, "The team of each seat, as a,a,b,b; or all, or none.", words=True)
 
     @classmethod
     def needs(cls, interface: Interface) -> str | None:
@@ -116,13 +121,18 @@ class NetworkAlgorithm(Algorithm):
     hidden: tuple = option(CHOSEN, "Widths of the hidden layers, such as 64,64.")
     activation: str = option(CHOSEN, "relu or tanh.", choices=("relu", "tanh"))
     convolve: bool = option(CHOSEN, "Read grids with convolutions. On for large ones.")
+    sets: tuple = option(
+        CHOSEN, "The arrays to read as sets: names, stretches such as 20x5, or none.", words=True
+    )
+    entity_layers: tuple = option(CHOSEN, "Widths of the layers that the entities of a set share.")
     normalise_observations: bool = option(CHOSEN, "Overrides `normalise` for observations.")
     max_grad_norm: float = amount(CHOSEN, "Gradients are clipped to this norm.", low=1e-12)
 
     @classmethod
     def defaults(cls, traits: Traits) -> dict[str, Any]:
         hidden = (64, 64) if traits.inputs <= 12 else (128, 128)
-        return super().defaults(traits) | {"hidden": hidden, "activation": "relu", "max_grad_norm": 10.0}
+        own = {"hidden": hidden, "activation": "relu", "max_grad_norm": 10.0}
+        return super().defaults(traits) | own | ({"entity_layers": (32, 32)} if traits.interface.sets else {})
 
     def completed(self, traits: Traits) -> Self:
         if self.steps:
@@ -140,10 +150,12 @@ class NetworkAlgorithm(Algorithm):
             self.activation,
             convolve=self.convolve,
             normalise=self.normalise_observations,
+            entity_layers=self.entity_layers if interface.sets else (),
         )
 
     def model(self) -> str:
-        return "x".join(map(str, self.hidden)) + " network"
+        sets = "" if self.sets in (None, ("none",)) else f" over sets ({', '.join(self.sets)})"
+        return f"{'x'.join(map(str, self.hidden))} network{sets}"
 
     def networks(self) -> int:
         """How many it keeps."""

@@ -107,7 +107,7 @@ class Wanderer:
     def override(self, action: HeadAction | None, mask: np.ndarray | None, share: float) -> HeadAction:
         """Wander in about `share` of all steps, and take `action` in the others."""
         rng, rows = self.rng, self.stepper.rows
-        self.left[self.stepper.lengths == 0] = 0
+        self.left[self.stepper.by_row(self.stepper.lengths) == 0] = 0
         if mask is not None:
             self.left[~mask[np.arange(rows), self.held[:, 0].astype(int)]] = 0
         chance = share / (share + (1 - share) * self.mean_length)

@@ -1,11 +1,14 @@
-"""Turns observations into a network's input: one-hot choices, standardised numbers and grids."""
+"""Turns observations into a network's input: one-hot choices, standardised numbers, sets and grids."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from luban.spaces.leaves import Arrays, Leaf, storage_for, take
+from luban.training.policies.sets import EntitySet
 from luban.training.policies.spec import PolicySpec
 
 CLIP = 5.0  # standard deviations
@@ -41,11 +44,34 @@ def width(leaf: Leaf) -> int:
 
 
 def is_convolved(spec: PolicySpec, leaf: Leaf) -> bool:
-    return spec.convolve and is_grid(leaf)
+    index = spec.interface.observations.index(leaf)
+    return spec.convolve and is_grid(leaf) and _outside_sets(spec, index) is None
+
+
+def _outside_sets(spec: PolicySpec, index: int) -> list[slice] | None:
+    """The stretches of a leaf that belong to no set, or None if that is all of it."""
+    edges = sorted(
+        edge
+        for entities in spec.interface.sets
+        for block in entities.blocks
+        for edge in (block.start, block.start + block.width * entities.count)
+        if block.leaf == index
+    )
+    ends = zip([0, *edges[1::2]], [*edges[::2], spec.interface.observations[index].size], strict=True)
+    return [slice(start, stop) for start, stop in ends if start < stop] if edges else None
+
+
+def _flat_parts(spec: PolicySpec) -> Iterator[tuple[int, Leaf, slice | None]]:
+    for index, leaf in enumerate(spec.interface.observations):
+        if (stretches := _outside_sets(spec, index)) is not None:
+            yield from ((index, replace(leaf, shape=(part.stop - part.start,)), part) for part in stretches)
+        elif not is_convolved(spec, leaf):
+            yield index, leaf, None
 
 
 def flat_leaves(spec: PolicySpec) -> list[Leaf]:
-    return [leaf for leaf in spec.interface.observations if not is_convolved(spec, leaf)]
+    """What is left beside grids and sets."""
+    return [leaf for _, leaf, _ in _flat_parts(spec)]
 
 
 def origins_of(leaves: Sequence[Leaf], first: Arrays) -> tuple[tuple[float, ...], ...]:
@@ -63,19 +89,19 @@ def centred(spec: PolicySpec, obs: Arrays) -> Arrays:
     """The env's observations as a network takes them: in float32, a clock would lose its seconds."""
     if not spec.origins:
         return obs
-    return tuple(
+    moved = tuple(
         (array.astype(np.float64) - np.reshape(origin, leaf.shape)).astype(np.float32) if origin else array
-        for leaf, array, origin in zip(spec.interface.observations, obs, spec.origins, strict=True)
+        for leaf, array, origin in zip(spec.interface.observations, obs, spec.origins, strict=False)
     )
+    return moved + obs[len(moved) :]
 
 
 def vector(xp: Any, spec: PolicySpec, obs: Arrays) -> Any:
-    """Every leaf that no convolution reads, as [rows, features]."""
+    """The flat leaves, as [rows, features]."""
     parts = []
-    for leaf, array in zip(spec.interface.observations, obs, strict=True):
-        if is_convolved(spec, leaf):
-            continue
-        numbers = array.reshape(-1, leaf.size).astype(np.float32)
+    for index, leaf, stretch in _flat_parts(spec):
+        numbers = obs[index].reshape(-1, spec.interface.observations[index].size).astype(np.float32)
+        numbers = numbers[:, stretch] if stretch else numbers
         if leaf.discrete:
             counts, starts = leaf.counts(), leaf.bounds()[0]
             values = np.concatenate([start + np.arange(n) for start, n in zip(starts, counts, strict=True)])
@@ -89,10 +115,34 @@ def vector(xp: Any, spec: PolicySpec, obs: Arrays) -> Any:
 
 
 def standardised(xp: Any, spec: PolicySpec, scales: dict[str, Any], obs: Arrays) -> Any:
-    numbers = vector(xp, spec, obs)
+    return _scaled(xp, spec, scales, vector(xp, spec, obs), slice(sum(map(width, flat_leaves(spec)))))
+
+
+def _scaled(xp: Any, spec: PolicySpec, scales: dict[str, Any], numbers: Any, own: slice) -> Any:
     if not spec.normalise:
         return numbers
-    return xp.minimum(xp.maximum((numbers - scales["mean"]) * scales["scale"], -CLIP), CLIP)
+    return xp.minimum(xp.maximum((numbers - scales["mean"][own]) * scales["scale"][own], -CLIP), CLIP)
+
+
+def entities(xp: Any, which: EntitySet, obs: Arrays) -> tuple[Any, Any]:
+    """A set as [count, rows, width], and as [count, rows, 1] a one for each entity that is there."""
+    parts = []
+    for block in which.blocks:
+        numbers = obs[block.leaf].reshape(-1, math.prod(obs[block.leaf].shape[1:])).astype(np.float32)
+        own = numbers[:, block.start : block.start + which.count * block.width]
+        parts.append(xp.transpose(own.reshape(-1, which.count, block.width), (1, 0, 2)))
+    numbers = parts[0] if len(parts) == 1 else xp.concatenate(parts, 2)
+    gaps = numbers - np.array(which.blank, np.float32)
+    sign = (gaps * gaps).sum(2) if which.presence is None else gaps[:, :, which.presence : which.presence + 1]
+    return numbers, xp.greater(sign, 1e-10).astype(np.float32).reshape(which.count, -1, 1)
+
+
+def standardised_sets(xp: Any, spec: PolicySpec, scales: dict[str, Any], obs: Arrays) -> Iterator[Any]:
+    """As `entities`, for each set. All the entities of one share their scales."""
+    start = sum(map(width, flat_leaves(spec)))
+    for which in spec.interface.sets:
+        numbers, present = entities(xp, which, obs)
+        yield _scaled(xp, spec, scales, numbers, slice(start, start := start + which.width)), present
 
 
 def image(xp: Any, leaf: Leaf, array: Any) -> Any:
@@ -118,23 +168,27 @@ class Normaliser:
     def __init__(self, spec: PolicySpec) -> None:
         self.spec = spec
         leaves = flat_leaves(spec)
-        self.measured = np.repeat([not is_one_hot(leaf) for leaf in leaves], [*map(width, leaves)]).astype(
-            bool
-        )
+        measured = np.repeat([not is_one_hot(leaf) for leaf in leaves], [*map(width, leaves)])
+        self.measured = np.r_[measured, np.ones(sum(each.width for each in spec.interface.sets))].astype(bool)
         size = len(self.measured)
         self.moments = np.zeros((3, size))  # count, mean, variance
 
     def update(self, obs: Arrays, rng: np.random.Generator) -> None:
         if not (self.spec.normalise and self.measured.any()):
             return
-        if len(obs[0]) > (most := min(ROWS_SAMPLED, MOST_NUMBERS_SAMPLED // len(self.measured))):
+        spec = self.spec
+        row = len(self.measured) + sum(each.count * each.width for each in spec.interface.sets)
+        if len(obs[0]) > (most := min(ROWS_SAMPLED, MOST_NUMBERS_SAMPLED // row)):
             obs = take(obs, rng.integers(len(obs[0]), size=most))
-        numbers = vector(np, self.spec, obs).astype(float)
+        parts = [vector(np, spec, obs).astype(float)] if flat_leaves(spec) else []
+        for numbers, present in (entities(np, each, obs) for each in spec.interface.sets):
+            parts.append(numbers[(present > 0)[..., 0] | ~present.any()].astype(float))
         count, mean, variance = self.moments
-        share = len(numbers) / (count + len(numbers))
-        shift = numbers.mean(0) - mean
-        variance = (1 - share) * (variance + share * shift**2) + share * numbers.var(0)
-        self.moments = np.array([count + len(numbers), mean + share * shift, variance])
+        share = len(obs[0]) / (count + len(obs[0]))
+        shift = np.concatenate([part.mean(0) for part in parts]) - mean
+        seen = np.concatenate([part.var(0) for part in parts])
+        variance = (1 - share) * (variance + share * shift**2) + share * seen
+        self.moments = np.array([count + len(obs[0]), mean + share * shift, variance])
 
     def scales(self) -> dict[str, np.ndarray]:
         _, mean, variance = self.moments

@@ -28,6 +28,9 @@ class Symbol:
     def __mul__(self, other: Any) -> "Symbol":
         return self.graph.apply("Mul", np.multiply, self, other)
 
+    def __truediv__(self, other: Any) -> "Symbol":
+        return self.graph.apply("Div", np.divide, self, other)
+
     def __matmul__(self, other: Any) -> "Symbol":
         return self.graph.apply("MatMul", np.matmul, self, other)
 
@@ -40,6 +43,11 @@ class Symbol:
         return self.graph.node(
             "Slice", [self, starts, stops, np.arange(len(slices)), steps], self.sample[index]
         )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the sample, so the number of rows means nothing."""
+        return self.sample.shape
 
     @property
     def T(self) -> "Symbol":
@@ -56,6 +64,9 @@ class Symbol:
 
     def sum(self, axis: int) -> "Symbol":
         return self.graph.node("ReduceSum", [self, np.array([axis])], self.sample.sum(axis), keepdims=0)
+
+    def max(self, axis: int) -> "Symbol":
+        return self.graph.node("ReduceMax", [self], self.sample.max(axis), axes=[axis], keepdims=0)
 
     def argmax(self, axis: int) -> "Symbol":
         return self.graph.node("ArgMax", [self], self.sample.argmax(axis), axis=axis, keepdims=0)
@@ -107,6 +118,9 @@ class Graph:
 
     def equal(self, a: Any, b: Any) -> Symbol:
         return self.apply("Equal", np.equal, a, b)
+
+    def greater(self, a: Any, b: Any) -> Symbol:
+        return self.apply("Greater", np.greater, a, b)
 
     def tanh(self, x: Symbol) -> Symbol:
         return self.apply("Tanh", np.tanh, x)

@@ -1,12 +1,14 @@
 """A trained policy, which needs only NumPy."""
 
+import math
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from luban.errors import InputError
+from luban.errors import InputError, suggest
 from luban.spaces.leaves import Arrays, choice_space, join, split
 from luban.spaces.masks import MASK_KEY, flags_of
 from luban.training.policies.discretise import Discretiser, discretised, state_numbers
@@ -15,8 +17,9 @@ from luban.training.policies.heads import Decoder, HeadAction, choose, draw_nois
 from luban.training.policies.networks import network_for
 from luban.training.policies.networks.layers import NUMPY, Backend, Weights
 from luban.training.policies.networks.protocol import Network
-from luban.training.policies.networks.spread import log_spread
-from luban.training.policies.spec import TABLE, PolicySpec
+from luban.training.policies.networks.spread import log_spread, spread_adapted
+from luban.training.policies.sets.resizing import counts_from_sizes, counts_in, resized, why_fixed
+from luban.training.policies.spec import TABLE, Interface, PolicySpec
 from luban.training.storage import prefixed, read_tensors, reading, under, write_tensors
 
 
@@ -48,14 +51,13 @@ class Policy:
     def __init__(
         self, spec: PolicySpec, weights: Weights, scales: Weights, discretise: Discretiser | None = None
     ) -> None:
-        self.spec, self.interface = spec, spec.interface
-        self.weights = {name: np.array(array) for name, array in weights.items()}
+        self._trained = spec, {name: np.array(array) for name, array in weights.items()}
+        self._become(*self._trained)
         self.scales = {name: np.array(array) for name, array in scales.items()}
         self.discretise = discretise
         self.stochastic = spec.stochastic
         self.rng = np.random.default_rng()
         self.memory: Any = None
-        self._decode = Decoder(self.interface)
 
     def __call__(self, obs: Any, mask: Any = None) -> Any:
         parts, batch = self._batched(obs)
@@ -64,6 +66,38 @@ class Policy:
         action = self._decode(np, self.act(parts, self._checked(mask, batch)))
         shaped = [part.reshape(batch + part.shape[1:])[()] for part in action]
         return join(self.interface.actions, shaped)
+
+    def resize(self, **counts: int) -> None:
+        """From now on, take sets with these numbers of entities. The others have the sizes of training."""
+        trained, weights = self._trained
+        own = {entities.name: entities.count for entities in trained.interface.sets}
+        for name, count in counts.items():
+            if name not in own:
+                raise InputError(f"the policy has no set {name!r}. {suggest(name, own)}")
+            if not isinstance(count, int | np.integer) or count < 1:
+                raise InputError(f"the set {name} needs a whole number of entities from 1 up, not {count!r}")
+        interface = resized(trained.interface, [*map(int, (own | counts).values())])
+        if interface.sets != trained.interface.sets and (obstacle := why_fixed(trained, interface)):
+            sizes = ", ".join(f"{name} has {count} entities" for name, count in own.items())
+            raise InputError(f"the policy runs only where {sizes}, because {obstacle}")
+        spec = replace(trained, interface=interface)
+        self._become(spec, network_for(spec).adapted(weights) | spread_adapted(trained, spec, weights))
+
+    def fit_to(self, interface: Interface) -> None:
+        """Take the sizes that an env's sets have."""
+        if self.interface.sets:
+            self._resize_to(counts_in(self.interface, interface))
+
+    def _resize_to(self, counts: list[int] | None) -> None:
+        sets = self.interface.sets
+        if counts and counts != [entities.count for entities in sets]:
+            self.resize(**{entities.name: count for entities, count in zip(sets, counts, strict=True)})
+
+    def _become(self, spec: PolicySpec, weights: Weights) -> None:
+        self.spec, self.interface, self.weights = spec, spec.interface, weights
+        self._decode = Decoder(spec.interface)
+        for name in ("network", "_action_space"):
+            vars(self).pop(name, None)
 
     def reset(self, rows: Any = None) -> None:
         """Forget the past at the start of an episode: of every copy, or of those that `rows` selects."""
@@ -136,21 +170,30 @@ class Policy:
 
     def _batched(self, obs: Any) -> tuple[Arrays, tuple[int, ...]]:
         leaves = self.interface.observations
-        expected = f"the policy takes the observation {', '.join(map(str, leaves))}, or a batch of them"
         try:
             parts = split(leaves, obs)
         except (KeyError, IndexError, TypeError, ValueError):
-            raise InputError(f"{expected}, not {obs!r:.200}") from None
+            raise InputError(f"{self._expected()}, not {obs!r:.200}") from None
         batch = parts[0].shape[: max(0, parts[0].ndim - len(leaves[0].shape))]
+        sizes = [math.prod(part.shape[len(batch) :]) for part in parts]
+        if self.interface.sets and sizes != [leaf.size for leaf in leaves]:
+            self._resize_to(counts_from_sizes(self.interface, sizes))
+            leaves = self.interface.observations
         for leaf, part in zip(leaves, parts, strict=True):
             if part.shape != batch + leaf.shape or part.dtype.kind not in "biuf":
-                raise InputError(f"{expected}, not {part.dtype} of shape {part.shape}")
+                raise InputError(f"{self._expected()}, not {part.dtype} of shape {part.shape}")
             if not np.isfinite(part).all():
                 raise InputError("the observation holds a NaN or an infinity")
             numbers = part.reshape(-1, leaf.size)
             if leaf.discrete and ((numbers < leaf.low) | (numbers > leaf.high)).any():
-                raise InputError(f"{expected}; {part.tolist()!r:.200} is out of range")
+                raise InputError(f"{self._expected()}; {part.tolist()!r:.200} is out of range")
         return tuple(part.reshape(-1, *leaf.shape) for leaf, part in zip(leaves, parts, strict=True)), batch
+
+    def _expected(self) -> str:
+        leaves, sets = ", ".join(map(str, self.interface.observations)), self.interface.sets
+        sizes = ", ".join(f"{entities.name}={entities.count}" for entities in sets)
+        others = f" (with {sizes}; `resize` sets other numbers)" if sets else ""
+        return f"the policy takes the observation {leaves}{others}, or a batch of them"
 
     def _checked(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray | None:
         if mask is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from luban.model.actions import Head
 from luban.spaces.leaves import Leaf, heads_of, leaves_of
+from luban.training.policies.sets import EntitySet, Pointer, pointers_from_json, sets_from_json
 
 Sensor = tuple[float, float, bool]  # low, high, and whether the reading is scaled to [-1, 1]
 
@@ -27,6 +28,8 @@ class Interface:
     labels: tuple[tuple[str, ...], ...]  # the names of the choices, by head
     features: tuple[tuple[str, ...], ...] | None = None  # names, by leaf
     sensors: tuple[tuple[Sensor, ...], ...] | None = None  # by leaf
+    sets: tuple[EntitySet, ...] = ()  # those that a policy reads as sets
+    pointers: tuple[Pointer, ...] = ()
 
     @classmethod
     def of(cls, env: Any, masked: bool) -> "Interface":
@@ -85,6 +88,7 @@ class PolicySpec:
     discretiser: str | None = None  # for a table: "env", or the name of the user's function
     origins: tuple[tuple[float, ...], ...] = ()  # by leaf: what is taken from numbers too large for float32
     network: str = STANDARD
+    entity_layers: tuple[int, ...] = ()  # the widths of the encoder of sets
     squashed: bool = False  # whether controls go through tanh, with a spread that the network gives
 
     @property
@@ -100,6 +104,8 @@ class PolicySpec:
         inner = fields.pop("interface")
         for name, kind in [("observations", Leaf), ("actions", Leaf), ("heads", Head)]:
             inner[name] = tuple(kind(**item) for item in inner[name])
+        inner["sets"] = sets_from_json(inner.get("sets", ()))
+        inner["pointers"] = pointers_from_json(inner.get("pointers", ()))
         return cls(Interface(**inner), **fields)
 
 

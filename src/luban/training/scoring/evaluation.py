@@ -20,8 +20,10 @@ from luban.training.scoring.scores import Evaluation
 from luban.training.scoring.trials import Trials
 from luban.training.seeds import Use, env_seed, generator, seeded_globals
 from luban.training.stepping.games import Rival
-from luban.training.stepping.opening import World, has_cheap_steps, is_game
+from luban.training.stepping.opening import World, has_cheap_steps, is_game, is_self_play
 from luban.training.stepping.stepper import Stepper
+from luban.training.stepping.teams import TOGETHER
+from luban.training.stepping.watching import find_teams
 from luban.training.storage import reading
 
 Settings = Mapping[str, Any] | None
@@ -64,24 +66,26 @@ def evaluate(
     if copies is None or copies > 16:
         copies = 1024 if has_cheap_steps(opened) else copies or 16
     copies = min(episodes, copies, affordable_copies(policy.interface))
+    teams = options.get("teams") if is_self_play(opened) else None
     first_seed = env_seed(seed, Use.EVALUATION, 1)
     with (
         seeded_globals(seed),
-        World(opened, given.get("episode_limit", options.get("episode_limit"))) as world,
+        World(opened, given.get("episode_limit", options.get("episode_limit")), teams) as world,
     ):
         stepper: Stepper
-        if is_game(opened):
+        if is_game(opened) and teams != TOGETHER:
             if "seat" in (settings or {}):
                 raise InputError("a game is measured from every seat, and the result gives each apart")
             trained_against = np.ravel(opened.settings.get("opponent", options.get("bots", "random")))
             opponent = opponent or str(trained_against[-1])
             stepper = _match(world, copies, first_seed, opponent)
         elif opponent is not None or openings:
-            raise InputError(f"{opened.name} has one player, so it takes no opponent or openings")
+            raise InputError(f"{opened.name} has one player or team, so it takes no opponent or openings")
         else:
             stepper = world.solo(copies, first_seed)
         if stepper.limit is None and not declared_limit(stepper.env):
             stepper.limit = DEFAULT_EPISODE_LIMIT
+        policy.fit_to(stepper.interface)
         check_fit(policy.interface, stepper.interface, run, opened)
         played = Trials(world, stepper, openings).play(policy, episodes, first_seed)
         return Evaluation.of(played, _name(opponent) if opponent else None)
@@ -106,7 +110,8 @@ def _open_file(path: Path, settings: Settings, target: Any, discretise: Discreti
         if not discretise and source != "env":
             raise InputError(f"{path} is a table over the function {source}. Pass that as `discretise`")
         policy.discretise = discretise or runs.find_discretiser(source, path.parent, opened)
-    return opened, policy, {"bots": getattr(opened.creator, "default_opponent", None) or "random"}
+    bots = getattr(opened.creator, "default_opponent", None) or "random"
+    return opened, policy, {"bots": bots, "teams": find_teams(opened)}
 
 
 def _name(opponent: runs.RunPath) -> str:
@@ -129,5 +134,6 @@ def _match(world: World, copies: int, seed: int, opponent: runs.RunPath) -> Step
     rival = runs.load_for(world.target, opponent)
     rival.rng = generator(seed, Use.EVALUATION, 2)
     stepper = world.match(copies, seed, rivals=[Rival(rival, np.arange(copies))])
+    rival.fit_to(stepper.interface)
     check_fit(rival.interface, stepper.interface, opponent, world.target)
     return stepper

@@ -51,7 +51,7 @@ class Judge:
         else:
             copies = min(128, affordable_copies(interface)) if compiled else min(options.num_envs, 16)
             stepper = world.solo(copies, self._seed(Use.VALIDATION))
-        self.trials, self.interface, self.rows = Trials(world, stepper), stepper.interface, stepper.rows
+        self.trials, self.interface, self.rows = Trials(world, stepper), stepper.interface, len(stepper.sides)
         self.longest = declared_limit(stepper.env) or 0
 
     @property

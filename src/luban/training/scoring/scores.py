@@ -18,9 +18,11 @@ def play(player: Player, stepper: Stepper, episodes: int) -> Episodes:
 
     Where rows differ, as in their seats, each plays an equal share.
     """
-    each = episodes // stepper.rows if stepper.rows_differ else min(1, episodes // stepper.rows)
-    owed = np.full(stepper.rows, each)
-    owed[: min(episodes - owed.sum(), stepper.rows) if stepper.rows_differ or not each else 0] += 1
+    sides = stepper.sides
+    each = episodes // len(sides) if stepper.rows_differ else min(1, episodes // len(sides))
+    owed = np.zeros(stepper.rows, int)
+    owed[sides] = each
+    owed[sides[: episodes - owed.sum() if stepper.rows_differ or not each else 0]] += 1
     unstarted = episodes - owed.sum()
     player.reset()
     kept = []

@@ -27,9 +27,11 @@ class Trials:
         self.starts, self._has_looked_further = world.starts(stepper), False
 
     def play(self, player: Player, episodes: int, seed: int) -> Episodes:
-        if isinstance(self.stepper, GameStepper):
+        if isinstance(self.stepper, GameStepper) and self.stepper.rows_differ:
             return self._varied_games(player, episodes, seed, self.stepper)
         self._restart(episodes, seed)
+        if isinstance(self.stepper, GameStepper):  # all play together
+            return play(player, self.stepper, episodes)
         if is_game(self.world.target):
             return self._games(player, episodes, [self.world.target.settings["opponent"]] * self.stepper.rows)
         if self.stepper.is_native or self.starts or self.stepper.rows == 1:
@@ -79,9 +81,11 @@ class Trials:
         """Marks repeats. Where a side plays by chance, a game that comes again is still a new sample."""
         played = play(witness := Witness(player, self.stepper.rows), self.stepper, episodes)
         known, repeats = set(), []
-        for row, turn, total in zip(played["row"], _turns(played), played["return"], strict=True):
-            game = opponents[row], row % getattr(self.stepper, "seats", 1), witness.courses[row][turn], total
-            repeats.append(game in known and opponents[row] != "random" and not _is_random(player))
+        games, seats = played.get("game", played["row"]), played.get("seat", 0 * played["row"])
+        for index, (row, turn) in enumerate(zip(played["row"], _turns(played), strict=True)):
+            opponent = opponents[games[index]]
+            game = opponent, seats[index], witness.courses[row][turn], played["return"][index]
+            repeats.append(game in known and opponent != "random" and not _is_random(player))
             known.add(game)
         return played | {"repeat": np.array(repeats)}
 

@@ -12,6 +12,7 @@ from luban.training.policies.heads import HeadAction
 from luban.training.policies.policy import Player
 from luban.training.scoring.baselines import RandomPlayer
 from luban.training.stepping.stepper import Stepper
+from luban.training.stepping.teams import ALONE, Teams, team_numbers
 
 Seats = tuple[np.ndarray, ...]  # the game and the seat of each row
 
@@ -25,13 +26,12 @@ class Rival:
 
 
 class GameStepper(Stepper):
-    """Game i gives the learner seat i modulo the number of seats, so that it plays from every side.
+    """Game i gives the learner team i modulo the number of teams, so that it plays from every side.
 
     The first games are against `bots`, one name a game, the next against `rivals`, and in any that are
-    left the learner holds every seat.
+    left the learner holds every seat. A team scores the mean of its seats.
     """
 
-    rows_differ = True
     openings: np.ndarray | None = None  # for each game, the first steps, in which every seat plays at random
 
     def __init__(
@@ -42,15 +42,23 @@ class GameStepper(Stepper):
         limit: int | None,
         bots: Sequence[str],
         rivals: Sequence[Rival] = (),
+        teams: Teams = ALONE,
     ) -> None:
         self.bots, self.rivals = list(bots), list(rivals)
         self.in_turns, self.seats = bool(games.in_turns), games.seats
         self.opposed = len(bots) + sum(len(rival.games) for rival in rivals)
         game, seat = np.indices((copies, self.seats))
-        own = (seat == game % self.seats) | (game >= self.opposed)
+        self.teams = team_numbers(teams, self.seats)
+        self.mates = self.teams[:, None] == self.teams  # [seat, seat]
+        self.rows_differ = bool(self.teams.any())
+        own = (self.teams[seat] == game % (self.teams.max() + 1)) | (game >= self.opposed)
         self.own: Seats = np.nonzero(own)
         self.rival_seats = [np.nonzero(~own & np.isin(game, rival.games)) for rival in rivals]
         super().__init__(games, copies, seed, limit)
+
+    @property
+    def sides(self) -> np.ndarray:
+        return np.flatnonzero(self.mates.argmax(1)[self.own[1]] == self.own[1])
 
     def restart(self, seed: int) -> None:
         super().restart(seed)
@@ -84,9 +92,14 @@ class GameStepper(Stepper):
         return None if self.turn is None else self.turn[seats[0]] == seats[1]
 
     def _own(self, values: np.ndarray) -> np.ndarray:
-        return values[self.own]
+        return self._by_team(values)[self.own]
 
-    def _by_row(self, values: np.ndarray) -> np.ndarray:
+    def _by_team(self, values: np.ndarray) -> np.ndarray:
+        if self.teams.max() + 1 == self.seats:
+            return values
+        return values @ (self.mates / self.mates.sum(0))
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
         return values[self.own[0]]
 
     def _observe(self, obs: Any, info: Mapping[str, Any]) -> None:
@@ -102,15 +115,22 @@ class GameStepper(Stepper):
             rival.player.reset(ended[games])
 
     def _record(self, rows: np.ndarray, info: Mapping[str, Any], cut: np.ndarray) -> None:
+        rows = np.intersect1d(rows, self.sides)
         super()._record(rows, info, cut)
         episodes = self.finished[-1]
-        episodes["game"], episodes["seat"] = take(self.own, rows)
-        # A game that names no winner is won by the higher return, and one that was cut is a draw.
-        if "outcome" not in episodes:
-            totals = self.totals - info.get("reward_terms", {}).get("shaping", 0)
+        games, seats = take(self.own, rows)
+        totals = self._by_team(self.totals - info.get("reward_terms", {}).get("shaping", 0))
+        episodes["game"], episodes["return"] = games, totals[games, seats]
+        if not self.rows_differ:  # all play together
+            episodes.pop("outcome", None)
+            return
+        episodes["seat"] = seats
+        if "outcome" in episodes:  # one winner wins for the team
+            outcome = np.where(self.mates[seats], np.nan_to_num(info["outcome"])[games], -1).max(1)
+        else:  # a game that names no winner is won by the higher return, and one that was cut is a draw
             lead = np.round(totals - totals.mean(1, keepdims=True), 9)
-            episodes["outcome"] = np.sign(lead[self.own][rows]) * ~episodes["cut"]
-        episodes["outcome"] = np.nan_to_num(episodes["outcome"])
+            outcome = np.sign(lead[games, seats]) * ~episodes["cut"]
+        episodes["outcome"] = outcome.astype(float)
 
     def _start(self, obs: Any, info: Mapping[str, Any]) -> None:
         super()._start(obs, info)
@@ -119,7 +139,7 @@ class GameStepper(Stepper):
     def _rewards(self, rewards: np.ndarray) -> np.ndarray:
         self.totals[self.lengths == 1] = 0
         self.totals += rewards
-        return self._own(rewards)
+        return rewards[self.own]
 
 
 def known_bots(wanted: Sequence[str] | None, games: Any) -> tuple[str, ...]:

@@ -8,17 +8,23 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from luban.adapters.base import BatchView
 from luban.adapters.targets import Target
+from luban.engine.declared.settings import Constants
+from luban.model.derived import resolve
 from luban.spaces.masks import MASK_KEY, batch_masks
 from luban.training.scoring.cursors import Starts, find_starts, persistent_fields
 from luban.training.stepping.games import GameStepper, Rival
+from luban.training.stepping.pettingzoo import PettingZooGames, is_pettingzoo
 from luban.training.stepping.stepper import Stepper
+from luban.training.stepping.teams import ALONE, TOGETHER, Teams
 
 SOLO_SETTINGS = ("opponent", "seat")  # they make a game a single-agent env
 
 
 def is_game(target: Target) -> bool:
     seats = getattr(target.creator, "seats", 1)
-    return isinstance(seats, int) and seats > 1
+    if target.luban_class:
+        seats = resolve(seats, Constants(target.declarations, target.settings))
+    return (isinstance(seats, int) and seats > 1) or is_pettingzoo(target)
 
 
 def is_self_play(target: Target) -> bool:
@@ -58,11 +64,14 @@ class FlatMasks(VectorWrapper):
 class World(ExitStack):
     """Builds batches of one target, and closes them all on exit."""
 
-    def __init__(self, target: Target, limit: int | None = None) -> None:
+    def __init__(self, target: Target, limit: int | None = None, teams: Teams | None = None) -> None:
         super().__init__()
-        self.target, self.limit = target, limit
+        self.target, self.limit, self.teams = target, limit, teams or ALONE
 
     def solo(self, copies: int, seed: int) -> Stepper:
+        """With nobody to play against: one agent, or seats that are all one team."""
+        if self.teams == TOGETHER:
+            return self.match(copies, seed)
         env = self.target.make_vec(copies, AutoresetMode.DISABLED, lean_infos=True)
         if getattr(env.unwrapped, "compiled", False) and not isinstance(env.unwrapped, BatchView):
             env = FlatMasks(env)
@@ -76,7 +85,11 @@ class World(ExitStack):
             from luban.adapters.making import rules_and_options
 
             rules, settings = rules_and_options(self.target, {})
-            games = GameBatch(rules, copies, **{k: v for k, v in settings.items() if k not in SOLO_SETTINGS})
+            games: Any = GameBatch(
+                rules, copies, **{k: v for k, v in settings.items() if k not in SOLO_SETTINGS}
+            )
+        elif is_pettingzoo(self.target):
+            games = PettingZooGames(self.target, copies)
         else:
             games = self.target.creator(copies, **self.target.settings)
         if hasattr(games, "close"):
@@ -94,4 +107,4 @@ class World(ExitStack):
     def match(
         self, copies: int, seed: int, bots: Sequence[str] = (), rivals: Sequence[Rival] = ()
     ) -> GameStepper:
-        return GameStepper(self.games(copies), copies, seed, self.limit, bots, rivals)
+        return GameStepper(self.games(copies), copies, seed, self.limit, bots, rivals, self.teams)

@@ -1,6 +1,6 @@
 """The learner's view of an env: rows that step together, restart when they end, and keep score."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Stepper:
     in_turns = rows_differ = False
 
     tour: Tour | None = None  # where given, it places each episode in the env's data
+    _source: Callable[["Stepper"], np.ndarray] | None = None
+    obs: Arrays
     first_cuts: np.ndarray | None
     finished: list[Episodes]
 
@@ -75,6 +77,7 @@ class Stepper:
                 "illegal. Give one at the reset too"
             )
         self._observe(obs, info)
+        self._reveal()
         reward = self._rewards(reward)
         if not self.is_native:
             self._require_finite(reward)
@@ -87,19 +90,34 @@ class Stepper:
             self.first_cuts[over] = 0
             ended = over | (self.first_cuts == self.clock)
             self.first_cuts = self.first_cuts if self.clock < self.first_cuts.max() else None
-        step = Step(self.obs, self.mask, reward, self._by_row(terminated), self._by_row(ended), self.acting)
+        step = Step(self.obs, self.mask, reward, self.by_row(terminated), self.by_row(ended), self.acting)
         if ended.any():
             if over.any():
                 if (
                     isinstance(self.inner, BatchView) and "reward_terms" not in info
                 ):  # only the limit ended them
                     info = self.inner.info_in(self.inner.batch.show(), with_totals=True)
-                self._record(np.flatnonzero(self._by_row(over)), info, over & ~(terminated | truncated))
+                self._record(np.flatnonzero(self.by_row(over)), info, over & ~(terminated | truncated))
             self.returns[step.ended], self.lengths[ended] = 0, 0
             if self.tour:
                 self.tour.move(self.inner.batch, np.flatnonzero(ended))
             self._reset(ended)
+            self._reveal()
         return step
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The rows whose episodes are recorded: one for each team."""
+        return np.arange(self.rows)
+
+    def reveal(self, source: Callable[["Stepper"], np.ndarray]) -> None:
+        """From now on `obs` ends with one more array, which policies ignore."""
+        self._source = source
+        self._reveal()
+
+    def _reveal(self) -> None:
+        if self._source:
+            self.obs = (*self.obs, self._source(self))
 
     def drain(self) -> Episodes:
         """The episodes that have ended since the last call."""
@@ -108,6 +126,7 @@ class Stepper:
 
     def _start(self, obs: Any, info: Mapping[str, Any]) -> None:
         self._observe(obs, info)
+        self._reveal()
         self.rows = len(self.obs[0])
         self.clock, self.first_cuts = 0, None
         self.returns, self.lengths = np.zeros(self.rows), np.zeros(self.copies, int)
@@ -121,15 +140,15 @@ class Stepper:
         return rewards
 
     def _own(self, values: np.ndarray) -> np.ndarray:
-        """The rows' part of an array that the env gives for each player."""
+        """What the rows score, of an array that the env gives for each player."""
         return values
 
-    def _by_row(self, values: np.ndarray) -> np.ndarray:
+    def by_row(self, values: np.ndarray) -> np.ndarray:
         """The rows' part of an array that the env gives for each copy."""
         return values
 
     def _observe(self, obs: Any, info: Mapping[str, Any]) -> None:
-        self.obs: Arrays = split(self.interface.observations, obs)
+        self.obs = split(self.interface.observations, obs)
         self.mask: np.ndarray | None = self._read_mask(info) if self.interface.masked else None
 
     def _reset(self, ended: np.ndarray) -> None:
@@ -137,7 +156,7 @@ class Stepper:
         self._observe(*self.env.reset(options={"reset_mask": ended}))
         if before is not None and self.mask is not None and not self.is_native:
             # Gymnasium's vector envs give infos only for the copies that they reset.
-            self.mask = np.where(self._by_row(ended)[:, None], self.mask, before)
+            self.mask = np.where(self.by_row(ended)[:, None], self.mask, before)
 
     def _read_mask(self, info: Mapping[str, Any]) -> np.ndarray:
         width = self.interface.mask_width
@@ -152,11 +171,11 @@ class Stepper:
     def _record(self, rows: np.ndarray, info: Mapping[str, Any], cut: np.ndarray) -> None:
         def column(source: Mapping[str, Any], key: str) -> np.ndarray:
             values = np.asarray(source[key])
-            return (self._own(values) if values.ndim > 1 else self._by_row(values))[rows].astype(float)
+            return (self._own(values) if values.ndim > 1 else self.by_row(values))[rows].astype(float)
 
-        was_cut = self._by_row(cut)[rows]
+        was_cut = self.by_row(cut)[rows]
         episodes = {"row": rows, "return": self.returns[rows], "cut": was_cut}
-        episodes["length"] = self._by_row(self.lengths)[rows]
+        episodes["length"] = self.by_row(self.lengths)[rows]
         if "is_success" in info:
             episodes["success"] = np.nan_to_num(column(info, "is_success"))
         if self.metric_names is not None:
@@ -170,12 +189,12 @@ class Stepper:
 
     def _require_finite(self, reward: np.ndarray) -> None:
         names = [leaf.name("observation") for leaf in self.interface.observations]
-        for name, values in zip([*names, "reward"], [*self.obs, reward], strict=True):
+        for name, values in zip([*names, "reward"], [*self.obs[: len(names)], reward], strict=True):
             if not np.isfinite(values).all():
                 row, *place = np.argwhere(~np.isfinite(values))[0].tolist()
                 raise NotFiniteError(
                     f"the env gave {values[row, *place]} as its {name}{place or ''} in copy {row}, after "
-                    f"{self._by_row(self.lengths)[row]} steps of an episode. `luban check` can find the cause"
+                    f"{self.by_row(self.lengths)[row]} steps of an episode. `luban check` can find the cause"
                 )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from luban.errors import InputError
 from luban.training.algorithms.algorithm import (
     NetworkAlgorithm,
     SelfPlay,
@@ -26,6 +27,7 @@ class PPO(NetworkAlgorithm, SelfPlay):
     initial_std: float = amount(0.6, "Starting noise of controls whose range is -1 to 1.", low=1e-6)
     target_kl: float = amount(0.03, "The actor slows while its updates exceed this; 0 for never.")
     shared: bool = option(False, "One network for actor and critic, at half the cost.")
+    critic_sees: tuple = option(CHOSEN, "What else the critic sees: team, or fields of the env.", words=True)
     value_weight: float = amount(1.0, "Weight of the critic's loss in a shared network.")
     overlap: bool = option(False, "Play the next rollout while learning, with a policy one update old.")
     optimiser: str = option(
@@ -35,16 +37,41 @@ class PPO(NetworkAlgorithm, SelfPlay):
     recurrent: bool = option(False, "Give the policy a memory (a GRU).")
     stochastic: bool = option(False, "The saved policy draws its actions, where it would take the best.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.critic_sees and self.shared:
+            raise InputError("critic_sees needs a critic with a network of its own; give --no-shared too")
+
     @classmethod
     def suits(cls, traits: Traits, given: Mapping[str, Any]) -> str | None:
+        if traits.team > 1:
+            return f"a team of {traits.team} with one policy"
         if traits.self_play:
             return "self-play"
         return "a compiled env, where steps are cheap" if traits.compiled else "it fits these spaces"
 
     @classmethod
     def defaults(cls, traits: Traits) -> dict[str, Any]:
+        return cls._for_any(traits) | (cls._for_sets(traits) if traits.interface.sets else {})
+
+    @staticmethod
+    def _for_sets(traits: Traits) -> dict[str, Any]:
+        """Entities make the network dear, so actor and critic share it, and it sees a cheap step once."""
+        own = {
+            "hidden": (64,),
+            "activation": "relu",
+            "shared": True,
+            "value_weight": 4.0,
+            "optimiser": "muon",
+        }
+        own |= {"learning_rate": 3e-3, "entropy": 0.08, "entropy_floor": 0.0, "minibatch": 256}
+        own |= {"epochs": 1, "overlap": True} if traits.compiled else {"epochs": 3}
+        return own | ({"gamma": 0.999, "gae_lambda": 0.97} if traits.has_an_end else {})
+
+    @classmethod
+    def _for_any(cls, traits: Traits) -> dict[str, Any]:
         small = traits.inputs <= 12 and not traits.self_play
-        shared = {
+        shared = super().defaults(traits) | {
             "hidden": (64, 64) if small else (128, 128),
             "activation": "relu" if traits.compiled else "tanh",
             "max_grad_norm": 1.0,

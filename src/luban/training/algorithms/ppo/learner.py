@@ -20,6 +20,7 @@ from luban.training.policies.networks.layers import Weights
 from luban.training.policies.networks.spread import first_spread
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import PolicySpec
+from luban.training.stepping.privileged import privileged
 from luban.training.stepping.stepper import Stepper
 
 MOST_BOOST = 30  # of the entropy bonus
@@ -38,11 +39,14 @@ class PPOLearner(NetworkLearner):
         super().__init__(spec, options, rng, stepper)
         muon_for = self.actor.is_inner if options.optimiser == "muon" else None
         self.optimiser = Optimiser(options.max_grad_norm, options.weight_decay, muon_for)
+        if options.critic_sees:
+            stepper.reveal(partial(privileged, options.critic_sees))
         self.rollout, self.num_values = Rollout(spec, stepper, options, rng), 1 + stepper.in_turns
         actor = self.actor.init(rng, 0.01, options.shared * self.num_values)
         nets = {"actor": actor | first_spread(spec, options.initial_std)}
         if not options.shared:
-            nets["critic"] = self.critic.init(rng, 0.0, self.num_values)
+            extra = stepper.obs[-1].shape[1] if options.critic_sees else 0
+            nets["critic"] = self.critic.init(rng, 0.0, self.num_values, extra)
         self.networks = {"actor": self.actor, "critic": self.critic}
         self.valuer = list(nets)[-1]  # the name of the network that estimates values
         self.state = jax.device_put(
@@ -182,15 +186,16 @@ class PPOLearner(NetworkLearner):
         rate, bonus, samples, minibatches = given
 
         def loss(weights: Weights, index: Any) -> tuple[Any, dict[str, Any]]:
+            network, sequences = self.networks[name], None
             if self.spec.memory:
-                sequences = jax.tree.map(lambda array: array[:, index], samples)
-                batch, outputs = (
-                    flat(sequences),
-                    unroll(self.networks[name], weights, scales, sequences, memory[index]),
-                )
+                batch = flat(sequences := jax.tree.map(lambda array: array[:, index], samples))
             else:
                 batch = jax.tree.map(lambda array: jnp.take(array, index, 0, mode="clip"), samples)
-                outputs = self.networks[name].apply(JAX, weights, scales, batch.obs)[0]
+            extra = self.rollout.privileged(batch.obs) if network is self.critic else None
+            if sequences:
+                outputs = unroll(network, weights, scales, sequences, memory[index], extra)
+            else:
+                outputs = network.apply(JAX, weights, scales, batch.obs, extra=extra)[0]
             total, report = 0, dict[str, Any]()
             if name == "actor":
                 total, report = actor_loss(self.spec, weights, outputs, batch, self.options.clip, bonus)

@@ -32,8 +32,9 @@ class Rollout:
         def buffer(width: int, dtype: type) -> Any:
             return aligned_zeros((steps, rows, width), dtype) if width else None
 
+        more = [buffer(part.shape[1], np.float32) for part in stepper.obs[len(interface.observations) :]]
         self.samples = Samples(
-            storage_for(interface.observations, steps, rows),
+            (*storage_for(interface.observations, steps, rows), *more),
             buffer(interface.masked * interface.mask_width, bool),
             buffer(len(interface.choosers), np.int32),
             buffer(interface.num_controls, np.float32),
@@ -120,6 +121,10 @@ class Rollout:
             values.append(np.asarray(self._estimate(critic, scales, take(obs, index), *given, before)[0])[0])
         return np.concatenate(values)[:count]
 
+    def privileged(self, obs: Arrays) -> Any:
+        """What only the critic sees."""
+        return obs[-1] if len(obs) > len(self.interface.observations) else None
+
     def _decide(
         self, actor: Weights, scales: Weights, obs: Arrays, mask: Any, acting: Any, memory: Any, noise: Any
     ) -> Any:
@@ -134,7 +139,7 @@ class Rollout:
     ) -> Any:
         def advance(memory: Any, now: Any) -> Any:
             obs, acting, ended = now
-            outputs, after = self.critic.apply(JAX, critic, scales, obs, memory)
+            outputs, after = self.critic.apply(JAX, critic, scales, obs, memory, self.privileged(obs))
             after = _kept(memory, after, acting)
             return _cleared(after, ended), (value_of(outputs, acting), after)
 
@@ -142,7 +147,9 @@ class Rollout:
         return values, memories, memory
 
 
-def unroll(network: Network, weights: Weights, scales: Weights, sequences: Samples, memory: Any) -> Any:
+def unroll(
+    network: Network, weights: Weights, scales: Weights, sequences: Samples, memory: Any, extra: Any
+) -> Any:
     """A recurrent network's outputs for whole sequences."""
 
     def scan(remember: Any, inputs: Any) -> Any:
@@ -154,7 +161,7 @@ def unroll(network: Network, weights: Weights, scales: Weights, sequences: Sampl
         inputs = inputs.reshape(*sequences.ended.shape, -1)
         return flat(jax.lax.scan(advance, memory, (inputs, sequences.acting, sequences.ended))[1])
 
-    return network.apply(JAX, weights, scales, flat(sequences.obs), scan=scan)[0]
+    return network.apply(JAX, weights, scales, flat(sequences.obs), extra=extra, scan=scan)[0]
 
 
 def flat(tree: Any) -> Any:

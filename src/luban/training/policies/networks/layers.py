@@ -1,7 +1,7 @@
 """What networks are written in: a backend, which is NumPy to act, JAX to learn, or a recorder for ONNX."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,9 @@ class Backend:
 
     def layer(self, weights: Weights, name: str, x: Any) -> Any:
         return self.dense(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+    def joined(self, parts: Sequence[Any], axis: int = 1) -> Any:
+        return parts[0] if len(parts) == 1 else self.xp.concatenate(parts, axis)
 
     def activate(self, activation: str, x: Any) -> Any:
         if activation == "tanh":

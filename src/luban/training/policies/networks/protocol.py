@@ -37,6 +37,9 @@ class Network(Protocol):
     def rescaled(self, weights: Weights, values: int, gain: float, shift: float) -> Weights:
         """Weights whose last `values` outputs are `gain` times what they were, plus `shift`."""
 
+    def adapted(self, weights: Weights) -> Weights:
+        """Weights for this network, from those of the same one with other numbers of entities."""
+
     def is_inner(self, name: str) -> bool:
         """Whether a weight lies before the outputs."""
 

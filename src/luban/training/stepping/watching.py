@@ -1,0 +1,69 @@
+"""What a little random play shows of an env, before a run is settled."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from luban.adapters.base import BatchView
+from luban.adapters.targets import Target
+from luban.spaces.leaves import Arrays
+from luban.training.policies.sets.finding import with_sets
+from luban.training.policies.spec import Interface
+from luban.training.scoring.baselines import RandomPlayer
+from luban.training.stepping.opening import World, is_self_play
+from luban.training.stepping.stepper import Step, Stepper
+from luban.training.stepping.teams import Teams, named, team_numbers, teams_from_rewards
+
+COPIES, STEPS = 32, 24  # to see whether the order of an array matters
+ENOUGH_PAID = 200  # steps with a reward, to see who shares them
+MOST_STEPS = 300
+
+
+def find_teams(target: Target, given: Sequence[str] | None = None) -> Teams | None:
+    """None where the learner has one seat."""
+    if not is_self_play(target):
+        return None
+    with World(target) as world:
+        stepper = world.match(1, 0)
+        if given:
+            return named(team_numbers(given, stepper.seats))
+        stepper = world.match(256 if stepper.has_cheap_steps else 4, 0)
+        paid = []
+        for step in islice(_random_play(stepper), MOST_STEPS):
+            paid.append(step.reward.reshape(-1, stepper.seats))
+            if len(paid) >= STEPS and np.any(paid, 2).sum() >= ENOUGH_PAID:
+                break
+        inner = stepper.inner
+        has_winner = isinstance(inner, BatchView) and inner.batch.blueprint.has_winner
+        return teams_from_rewards(np.concatenate(paid), has_winner, len(inner.bots) > 1)
+
+
+def find_sets(target: Target, wanted: Sequence[str] | None) -> Interface:
+    """The env's interface, with the sets that a network should read as such."""
+
+    def watch() -> Arrays:
+        seen = [step.obs for step in islice(_random_play(_opened(world, COPIES)), STEPS)]
+        return tuple(map(np.stack, zip(*seen, strict=True)))
+
+    with World(target) as world:
+        one = _opened(world, 1)
+        return with_sets(one.interface, one.inner, wanted, watch)
+
+
+def ends_by_itself(target: Target) -> bool:
+    """Whether most episodes of random play soon terminate, as those of a task with an end do."""
+    with World(target) as world:
+        ends = (step for step in islice(_random_play(_opened(world, 4)), MOST_STEPS) if step.ended.any())
+        flags = [flag for step in islice(ends, 4) for flag in step.terminated[step.ended]]
+        return 2 * sum(flags) > len(flags)
+
+
+def _opened(world: World, copies: int) -> Stepper:
+    return world.match(copies, 0) if is_self_play(world.target) else world.solo(copies, 0)
+
+
+def _random_play(stepper: Stepper) -> Iterator[Step]:
+    player = RandomPlayer(stepper.interface, np.random.default_rng(0))
+    while True:
+        yield stepper.step(player.act(stepper.obs, stepper.mask))

@@ -91,7 +91,7 @@ LESSONS = {
     "masks": lambda: Lesson(
         "Factory",
         400_000,
-        SMALL | {"gamma": 0.95},
+        SMALL | {"gamma": 0.95, "sets": "none"},
         {
             "Masks": Design(),
             "No masks": Design({"masks": False}),

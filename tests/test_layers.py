@@ -49,13 +49,14 @@ def test_every_subfolder_has_its_job_stated():
     assert {folder for folder in nested ^ listed if not folder.startswith(("compiler", "ordinary"))} == set()
 
 
-def test_only_the_algorithms_import_jax():
+def test_only_the_algorithms_and_a_users_network_import_jax():
     users = {
         name
         for name, path in MODULES.items()
         if any(used.split(".")[0] in ("jax", "optax") for used in imports_of(path))
     }
-    assert users and {name for name in users if not name.startswith("luban.training.algorithms")} == set()
+    others = {name for name in users if not name.startswith("luban.training.algorithms")}
+    assert others == {"luban.training.policies.networks.own"}
 
 
 def test_no_layer_imports_one_above_it():

@@ -89,4 +89,4 @@ def test_the_options_that_change_only_the_result(run):
 
 
 def test_no_option_is_left_out():
-    assert set(options_of()) == {"eval_episodes", "media", "stochastic"}.union(*VALUES.values())
+    assert set(options_of()) == {"eval_episodes", "media", "stochastic", "network"}.union(*VALUES.values())

@@ -159,3 +159,24 @@ def angle_sign(observations):
 
 def make_match(**ignored):
     return Match()
+
+
+class Orders(gym.Env):
+    """One step: do what a sentence says. Its tiles are declared as an image, as MiniGrid's are."""
+
+    observation_space = spaces.Dict(mission=spaces.Text(40), image=spaces.Box(0, 255, (3, 3, 3), np.uint8))
+    action_space = spaces.Discrete(3)
+    COLOURS = ("red", "green", "blue")
+
+    def __init__(self, rooms=1):
+        self.rooms = rooms
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.wanted, room = self.np_random.integers([3, self.rooms])
+        image = np.full((3, 3, 3), 5, np.uint8)
+        self.seen = {"mission": f"fetch the {self.COLOURS[self.wanted]} key from room {room}", "image": image}
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, float(action == self.wanted), True, False, {}

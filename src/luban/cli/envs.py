@@ -115,6 +115,7 @@ def play(
     settings: Settings = None,
     player: str | None = None,
     opponent: str | None = None,
+    network: str | None = None,
     gif: Path | None = None,
     explain: Flag = False,
     window: Annotated[bool | None, Parameter(negative=())] = None,
@@ -132,6 +133,8 @@ def play(
         human, random, a bot's name or a run. By default you, if the env has controls.
     opponent
         The same, for the other seats of a game. `--set seat=1` changes sides.
+    network
+        file.py:Class, if the run was trained with a network of your own.
     gif
         Write the play to this file, and open no window.
     explain
@@ -141,6 +144,8 @@ def play(
     episodes
         By default one or, in a window, until it is closed.
     """
+    if network:
+        luban.load(player or target_or_run, network=network)
     played = luban.play(
         target_or_run,
         player=player,

@@ -44,6 +44,7 @@ def sweep(
     /,
     *,
     vary: Repeated = None,
+    budget: str | None = None,
     seeds: str = "3",
     settings: Settings = None,
     config: Path | None = None,
@@ -68,6 +69,8 @@ def sweep(
         A Gymnasium id, module:id, module:Class or file.py:Class.
     vary
         A training option or a setting with its values, as name=a,b,c. Repeatable.
+    budget
+        Search for so many trials, or so long, as 40 or 30min. --vary then also takes name=low..high.
     seeds
         How many, or which, as 7,8,9.
     config
@@ -101,6 +104,7 @@ def sweep(
             result = sweep(
                 target,
                 _vary(vary),
+                budget=budget,
                 seeds=chosen,
                 settings=parse_settings(settings) | ({"action_space": action_space} if action_space else {}),
                 config=config,

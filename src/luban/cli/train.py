@@ -126,6 +126,7 @@ def evaluate(
     episode_limit: int | None = None,
     target: str | None = None,
     discretise: str | None = None,
+    network: str | None = None,
     interpreted: Interpreted = False,
     json: Switch = False,
 ) -> None:
@@ -153,6 +154,8 @@ def evaluate(
         The env to play in, if not the one that the run names.
     discretise
         For a table: file.py:function, if not the one that the run names.
+    network
+        file.py:Class, if the run was trained with a network of your own.
     json
         Print one JSON object and nothing else.
     """
@@ -170,6 +173,7 @@ def evaluate(
             stochastic=stochastic,
             episode_limit=episode_limit,
             target=target,
+            network=network,
             discretise=load_target(discretise).creator if discretise else None,
         )
     if json:

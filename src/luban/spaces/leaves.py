@@ -13,6 +13,7 @@ from luban.errors import InputError
 from luban.model.actions import Head
 from luban.spaces.bounds import OPEN
 from luban.spaces.nesting import Path, limits, part_at, simple_spaces
+from luban.spaces.text import MOST_WORDS, codes_of, is_text
 
 Arrays = tuple[Any, ...]  # one array per leaf, each [rows, *leaf.shape]
 
@@ -28,6 +29,10 @@ class Leaf:
     low: tuple[float, ...]  # one bound for all the numbers, or one for each
     high: tuple[float, ...]
     numbered_dicts: tuple[int, ...] = ()  # the places in `path` where a number is the key of a Dict
+    text: bool = False  # whether the numbers are the codes of a text
+    # What a policy has seen in play, where the space does not say:
+    cues: tuple[tuple[int, str], ...] = ()  # whole texts at place 0, or words at their places
+    kinds: int = 0  # of tile
 
     @property
     def size(self) -> int:
@@ -57,15 +62,16 @@ class Leaf:
 
     def __str__(self) -> str:
         kind = f"choices of {self.counts()}" if self.discrete else f"Box{self.shape}"
+        kind = "text" if self.text else kind
         return f"{self.name('')}: {kind}" if self.path else kind
 
 
 def leaves_of(space: spaces.Space) -> Iterator[Leaf]:
     for path, simple in simple_spaces(space):
-        if (ends := limits(simple)) is None:
+        if (ends := limits(simple)) is None and not is_text(simple):
             raise InputError(
                 f"cannot train on the space {simple}. Wrap the env so that it uses Box, Discrete, "
-                "MultiDiscrete or MultiBinary, or a Dict or Tuple of those"
+                "MultiDiscrete, MultiBinary or Text, or a Dict or Tuple of those"
             )
         path = tuple(key.item() if isinstance(key, np.generic) else key for key in path)
         numbered_dicts = tuple(
@@ -73,6 +79,11 @@ def leaves_of(space: spaces.Space) -> Iterator[Leaf]:
             for depth, key in enumerate(path)
             if isinstance(key, int) and isinstance(part_at(space, path[:depth]), spaces.Dict)
         )
+        if ends is None:
+            yield Leaf(
+                path, (1 + MOST_WORDS,), "float32", False, (0.0,), (np.inf,), numbered_dicts, text=True
+            )
+            continue
         shape, discrete = tuple(map(int, simple.shape or ())), not isinstance(simple, spaces.Box)
         yield Leaf(path, shape, str(simple.dtype), discrete, _brief(ends[0]), _brief(ends[1]), numbered_dicts)
 
@@ -84,7 +95,7 @@ def _brief(bound: Any) -> tuple[float, ...]:
 
 def split(leaves: Sequence[Leaf], value: Any) -> Arrays:
     """The arrays inside an observation or action."""
-    return tuple(np.asarray(part_at(value, leaf.path)) for leaf in leaves)
+    return tuple((codes_of if leaf.text else np.asarray)(part_at(value, leaf.path)) for leaf in leaves)
 
 
 def join(leaves: Sequence[Leaf], parts: Sequence[Any], depth: int = 0) -> Any:

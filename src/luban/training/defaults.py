@@ -11,6 +11,7 @@ from luban.training.options import MOST_STEPS
 from luban.training.policies import features
 
 DEFAULT_EPISODE_LIMIT = 10_000
+SHAPES = ("hidden", "activation", "convolve", "sets", "entity_layers", "recurrent")  # of Luban's own network
 MAX_INPUTS = 200_000
 LARGEST_FLAT_GRID = 2048  # inputs; on a CPU a plain layer reads a smaller grid more cheaply
 
@@ -44,11 +45,18 @@ def complete(algorithm: type[Algorithm], traits: Traits, given: dict[str, Any]) 
         "gamma": 0.995 if (traits.max_steps or 0) > 500 else 0.99,
         "episode_limit": None if traits.max_steps else DEFAULT_EPISODE_LIMIT,
     }
+    if "network" in given:
+        if shaped := [name for name in SHAPES if given.get(name)]:
+            raise InputError(
+                f"the option {shaped[0]} shapes Luban's network, so it does not go with your own"
+            )
+        given = given | {"convolve": False}
     if issubclass(algorithm, NetworkAlgorithm):
         convolve, inputs = _inputs(traits, given)
         common |= {"convolve": convolve, "normalise_observations": given.get("normalise", True)}
         common |= {"sets": tuple(entities.name for entities in interface.sets) or None}
-        traits = replace(traits, inputs=inputs)
+        has_board = not convolve and any(map(features.is_grid, interface.observations))
+        traits = replace(traits, inputs=inputs, has_board=has_board)
     own = algorithm.defaults(traits)
     own["num_envs"] = -(-own["num_envs"] // traits.team)  # each seat is a row of the batch
     own |= {"shared": False} if given.get("critic_sees") else {}

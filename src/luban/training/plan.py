@@ -9,11 +9,12 @@ from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.training import runs
 from luban.training.algorithms.algorithm import Algorithm, SelfPlay, Traits
-from luban.training.algorithms.registry import ALGORITHMS, options_of, owners, takes
-from luban.training.defaults import choose_algo, complete
-from luban.training.options import MOST_STEPS, checked
+from luban.training.algorithms.registry import ALGORITHMS, algorithm_named, options_of, owners, takes
+from luban.training.defaults import SHAPES, choose_algo, complete
+from luban.training.options import MOST_STEPS, OWN_PARTS, checked, with_own_parts
 from luban.training.policies.discretise import Discretiser
 from luban.training.policies.features import origins_of
+from luban.training.policies.own_parts import is_own, own_class, take_in
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import Interface, PolicySpec
 from luban.training.runs.changes import check_fit, require_readable
@@ -21,7 +22,7 @@ from luban.training.seeds import Use, env_seed
 from luban.training.stepping.games import known_bots
 from luban.training.stepping.opening import World, is_game, is_self_play
 from luban.training.stepping.teams import TOGETHER
-from luban.training.stepping.watching import ends_by_itself, find_sets, find_teams
+from luban.training.stepping.watching import ends_by_itself, find_sets, find_teams, with_vocabulary
 from luban.training.storage import read_tensors, reading
 
 BUDGET = ("steps", "minutes", "early_stop")
@@ -53,6 +54,7 @@ def make_plan(
 ) -> Plan:
     """`given` comes before what the env recommends, which comes before the defaults."""
     advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
+    given, advice = with_own_parts(given), with_own_parts(advice)
     if not recommended:
         advice = {name: value for name, value in advice.items() if name in ("bots", "teams")}  # not tunings
     if course := advice.pop("curriculum", None):  # it must not move a setting that the user has fixed
@@ -76,19 +78,22 @@ def make_plan(
     intended = advice.get("algo", algo)
     if "algo" in given:
         algo, reason = given["algo"], "as asked"
-    elif "algo" in advice and takes(ALGORITHMS[intended], given):
+    elif "algo" in advice and takes(algorithm_named(intended), given):
         algo, reason = intended, "as the env recommends"
-    elif not takes(ALGORITHMS[algo], given):
+    elif not takes(algorithm_named(algo), given):
         algo, reason = choose_algo(traits, given)
     if algo != intended:
         advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
-    algorithm = ALGORITHMS[algo]
+    algorithm = algorithm_named(algo)
     for name in given:
         if not takes(algorithm, [name]):
             raise InputError(
                 f"the option {name} belongs to {' and '.join(owners(name))}, but this run uses {algo}"
             )
-    advice = {name: value for name, value in advice.items() if takes(algorithm, [name])}
+    unused = SHAPES if "network" in given else ()
+    advice = {
+        name: value for name, value in advice.items() if takes(algorithm, [name]) and name not in unused
+    }
 
     chosen = advice | given | {"algo": algo, "teams": teams} | ({"bots": bots} if is_game(target) else {})
     if traits.self_play and not (issubclass(algorithm, SelfPlay) and bots):
@@ -101,8 +106,10 @@ def make_plan(
     if start:
         start.fit_to(traits.interface)
         traits = replace(traits, interface=_read_as(start.interface, traits.interface))
-    elif takes(algorithm, ["sets"]):
+    elif takes(algorithm, ["sets"]) and "network" not in chosen:
         traits = replace(traits, interface=find_sets(target, chosen.get("sets")))
+    if not (start or algorithm.discretises):
+        traits = replace(traits, interface=with_vocabulary(target, traits.interface))
     traits = replace(traits, has_an_end=bool(traits.interface.sets) and ends_by_itself(target))
     source = None
     if algorithm.discretises:
@@ -134,6 +141,10 @@ def resumed_plan(
     run: runs.RunPath, target: Any, settings: Mapping[str, Any], given: dict[str, Any], discretise: Any
 ) -> Plan:
     folder, record = runs.folder_of(run), runs.read_record(run)
+    for name in OWN_PARTS:
+        if is_own(given.get(name)) and is_own(stored := record.get("options", {}).get(name)):
+            take_in(given[name], stored)
+            given = {other: value for other, value in given.items() if other != name}
     if fixed := sorted(set(given) - {*BUDGET, "media"}):
         raise InputError(
             f"a resumed run keeps its options, so {fixed[0]} cannot change. Start a new one with --init"
@@ -161,7 +172,7 @@ def resumed_plan(
         )
     return Plan(
         opened,
-        ALGORITHMS[options["algo"]](**options | given),
+        algorithm_named(options["algo"])(**options | given),
         spec,
         traits.compiled,
         "resumed",
@@ -204,7 +215,15 @@ def _inspect(
 
 
 def _read_as(trained: Interface, now: Interface) -> Interface:
-    return replace(now, sets=trained.sets, pointers=trained.pointers)
+    """The env's interface, with what a policy knows beyond it."""
+    pairs = zip(trained.observations, now.observations, strict=False)
+    leaves = tuple(replace(leaf, cues=known.cues, kinds=known.kinds) for known, leaf in pairs)
+    return replace(
+        now,
+        observations=leaves + now.observations[len(leaves) :],
+        sets=trained.sets,
+        pointers=trained.pointers,
+    )
 
 
 def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -214,7 +233,17 @@ def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
     }
     shape |= {"normalise_observations": spec.normalise, "recurrent": spec.memory > 0}
     shape |= {"entity_layers": spec.entity_layers} if spec.entity_layers else {}
-    shape = {name: value for name, value in shape.items() if name in options_of(ALGORITHMS[spec.algo])}
+    for name, stored in (("algo", spec.algo), ("network", spec.network)):
+        if is_own(stored):  # only the caller can name it, and it may have moved
+            shape[name] = given[name] if is_own(given.get(name)) else own_class(stored, name) and stored
+            shape = {key: value for key, value in shape.items() if name == "algo" or key not in SHAPES}
+        elif name == "network" and name in given:
+            raise InputError(
+                "the policy to start from has Luban's own network, so this run cannot have another"
+            )
+    shape = {
+        name: value for name, value in shape.items() if name in options_of(algorithm_named(shape["algo"]))
+    }
     for name, value in shape.items():
         if given.get(name, value) != value:
             raise InputError(

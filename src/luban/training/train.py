@@ -46,8 +46,11 @@ def train(
     policy, and `resume` goes on with a run. `callback` gets an `Update` after each update, and stops the
     run by returning False. `discretise` gives Q-learning a state for each of a batch of observations.
     """
-    from_file, file_settings = read_config(config) if config else ({}, {})
-    given, settings = from_file | checked(options), file_settings | dict(settings or {})
+    from_file, file_settings = read_config(config, options.get("algo")) if config else ({}, {})
+    given = from_file | checked(options, algo=from_file.get("algo"))
+    settings = file_settings | dict(settings or {})
+    if init:
+        runs.name_network(init, given.get("network"))
     start = runs.load_for(target and load_target(target), init, "best", discretise) if init else None
     with ExitStack() as stack:
         stack.enter_context(seeded_globals(given.get("seed", 0)))

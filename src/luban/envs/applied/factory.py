@@ -34,7 +34,7 @@ class Factory(luban.Env):
     action = luban.Discrete(SLOTS)
     max_steps = 4 * ORDERS
     fps = 2
-    train_options = {"steps": "6M", "hidden": (64, 64), "gae_lambda": 0.7, "minibatch": 2048}  # noqa: RUF012
+    train_options = {"steps": "2M"}  # noqa: RUF012
 
     masks: bool = luban.setting(True)
     changeover_minutes: float = luban.setting(4.0, low=0.0, high=10.0)

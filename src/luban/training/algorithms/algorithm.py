@@ -10,7 +10,7 @@ from luban.training.algorithms.fields import CHOSEN, amount, count, option, shar
 from luban.training.policies.networks import network_for
 from luban.training.policies.networks.layers import Cost, Weights
 from luban.training.policies.policy import Policy
-from luban.training.policies.spec import Interface, PolicySpec
+from luban.training.policies.spec import STANDARD, Interface, PolicySpec
 from luban.training.seeds import MAX_COPIES
 
 MULTIPLICATIONS_IN_A_RUN = 2.5e12  # what two cores do in under two minutes
@@ -30,6 +30,7 @@ class Traits:
     in_turns: bool = False
     team: int = 1  # the seats, where all play together
     has_an_end: bool = False  # whether a problem over sets is a task that gets done
+    has_board: bool = False  # whether plain layers read a grid
     inputs: int = 0  # the numbers that go into a network's plain layers
 
 
@@ -118,6 +119,7 @@ class Algorithm:
 
 @dataclass(frozen=True)
 class NetworkAlgorithm(Algorithm):
+    network: str = option(CHOSEN, "An Equinox or Flax module of your own, as file.py:Class.")
     hidden: tuple = option(CHOSEN, "Widths of the hidden layers, such as 64,64.")
     activation: str = option(CHOSEN, "relu or tanh.", choices=("relu", "tanh"))
     convolve: bool = option(CHOSEN, "Read grids with convolutions. On for large ones.")
@@ -150,10 +152,13 @@ class NetworkAlgorithm(Algorithm):
             self.activation,
             convolve=self.convolve,
             normalise=self.normalise_observations,
+            network=self.network or STANDARD,
             entity_layers=self.entity_layers if interface.sets else (),
         )
 
     def model(self) -> str:
+        if self.network:
+            return f"the network {self.network.rpartition(':')[2]}"
         sets = "" if self.sets in (None, ("none",)) else f" over sets ({', '.join(self.sets)})"
         return f"{'x'.join(map(str, self.hidden))} network{sets}"
 

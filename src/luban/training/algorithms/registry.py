@@ -1,16 +1,29 @@
 """The algorithms, by name. With none named, training takes the first that suits the env."""
 
 from collections.abc import Iterable
-from dataclasses import Field, fields
+from dataclasses import Field, dataclass, fields
 from typing import Any
 
+from luban.errors import InputError
 from luban.training.algorithms.algorithm import Algorithm
 from luban.training.algorithms.dqn import DQN
 from luban.training.algorithms.ppo import PPO
 from luban.training.algorithms.q import Q
 from luban.training.algorithms.sac import SAC
+from luban.training.policies.own_parts import is_own, own_class
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"q": Q, "sac": SAC, "ppo": PPO, "dqn": DQN}
+
+
+def algorithm_named(algo: str) -> type[Algorithm]:
+    if not is_own(algo):
+        return ALGORITHMS[algo]
+    found = own_class(algo, "algo")
+    if not (issubclass(found, Algorithm) and hasattr(found, "learner")):
+        raise InputError(
+            f"{algo} must be a subclass of Algorithm or NetworkAlgorithm that names its `learner`"
+        )
+    return found if "__dataclass_fields__" in vars(found) else dataclass(frozen=True)(found)
 
 
 def options_of(*algorithms: type[Algorithm]) -> dict[str, Field[Any]]:

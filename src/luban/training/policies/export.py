@@ -10,10 +10,12 @@ import numpy as np
 
 from luban.errors import InputError, LubanError
 from luban.spaces.leaves import Leaf
+from luban.spaces.text import codes_of
 from luban.training import runs
 from luban.training.policies.features import centred
 from luban.training.policies.heads import Decoder, HeadAction
 from luban.training.policies.networks.layers import NUMPY, Backend
+from luban.training.policies.own_parts import is_own
 from luban.training.policies.policy import MASK_KEY, Policy, decide
 from luban.training.storage import write_atomically
 
@@ -55,13 +57,17 @@ def export(run: runs.RunPath, onnx: runs.RunPath, *, physical: bool = False, whi
     if path.suffix.lower() != ".onnx":
         raise InputError(f"the file to write must end in .onnx, and {path} does not")
     policy = Policy.read(runs.policy_file(run, which))  # a discretiser is code, so it stays outside
+    if is_own(policy.spec.network):
+        raise InputError(f"{run} has a network of your own, and only Luban's can be exported")
     inputs = _inputs(policy)
     graph = Graph()
     symbols = _run(
         Backend(graph), policy, {name: graph.input(name, *form) for name, form in inputs.items()}, physical
     )
     labels = zip((head.name for head in policy.interface.heads), policy.interface.labels, strict=True)
-    notes = {"features": policy.interface.features, "labels": dict(labels)}
+    notes: dict[str, Any] = {"features": policy.interface.features, "labels": dict(labels)}
+    texts = {_input_name(leaf): _texts(leaf) for leaf in policy.interface.observations if leaf.text}
+    notes |= {"texts": texts} if texts else {}
     content = graph.model(
         symbols, {name: json.dumps(value) for name, value in notes.items()}
     ).SerializeToString()
@@ -81,11 +87,21 @@ def _input_name(leaf: Leaf) -> str:
     return ".".join(["observation", *map(str, leaf.path)])
 
 
+def _texts(leaf: Leaf) -> list[str]:
+    return [text for _, text in leaf.cues]
+
+
 def _inputs(policy: Policy) -> Signature:
     interface, inputs = policy.interface, {}
     for leaf, origin in zip_longest(interface.observations, policy.spec.origins):
         is_narrowed = leaf.dtype.startswith("float") and not origin
         inputs[_input_name(leaf)] = leaf.shape, "float32" if is_narrowed else leaf.dtype
+        if leaf.text:
+            if leaf.cues[0][0]:
+                raise InputError(
+                    f"the policy reads the text {leaf.name('')} word by word, which ONNX cannot do"
+                )
+            inputs[_input_name(leaf)] = (), "int64"
     if policy.spec.discretiser:
         inputs = {"state": ((), "int64")}
     if interface.masked:
@@ -101,6 +117,9 @@ def _run(backend: Backend, policy: Policy, inputs: dict[str, Any], physical: boo
         outputs, memory = xp.take(policy.table, inputs["state"], 0).T, None
     else:
         obs = [inputs[_input_name(leaf)] for leaf in interface.observations]
+        for index, leaf in enumerate(interface.observations):
+            if leaf.text:  # the model takes a position in the list of texts
+                obs[index] = xp.take(codes_of(_texts(leaf)), obs[index], 0)
         for index, sensors in enumerate(interface.sensors or () if physical else ()):
             obs[index] = _sensed(xp, interface.observations[index], sensors, obs[index])
         outputs, memory = policy.outputs(backend, centred(policy.spec, tuple(obs)), inputs.get("memory"))
@@ -153,6 +172,8 @@ def _random_inputs(policy: Policy, inputs: Signature, physical: bool) -> dict[st
         measured = len(sensors) == leaf.size and leaf.dtype.startswith("float")
         bounds = np.array(np.array(sensors).T[:2] if measured else leaf.bounds()).reshape(2, *leaf.shape)
         ranges[_input_name(leaf)] = np.where(np.abs(bounds) < 1e9, bounds, 3 * np.sign(bounds))
+        if leaf.text:
+            ranges[_input_name(leaf)] = 0, len(leaf.cues) - 1
     feed = {}
     for name, (shape, dtype) in inputs.items():
         low, high = ranges[name]

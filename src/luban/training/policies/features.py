@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from luban.spaces.leaves import Arrays, Leaf, storage_for, take
+from luban.spaces.text import code_of
 from luban.training.policies.sets import EntitySet
 from luban.training.policies.spec import PolicySpec
 
@@ -28,19 +29,31 @@ def is_grid(leaf: Leaf) -> bool:
 def tile_kinds(leaf: Leaf) -> np.ndarray | None:
     """The codes in a grid of a few kinds of tile, whose order means nothing."""
     low, high = min(leaf.low), max(leaf.high)
+    if leaf.kinds:
+        return np.arange(leaf.kinds, dtype=np.float32)
     if np.dtype(leaf.dtype).kind in "iu" and len(leaf.shape) >= 2 and 2 <= high - low < MOST_TILE_KINDS:
         return np.arange(low, high + 1, dtype=np.float32)
     return None
 
 
+def _tiles(xp: Any, leaf: Leaf, kinds: np.ndarray, numbers: Any) -> Any:
+    """From [..., 1] to a flag for each kind. Where there may be more kinds, one number tells those apart."""
+    flags = xp.equal(numbers, kinds).astype(np.float32)
+    if not leaf.kinds:
+        return flags
+    beyond = xp.maximum(numbers - kinds[-1], 0.0)
+    return xp.concatenate([flags, beyond / (beyond + 4.0) * 4.0], len(flags.shape) - 1)
+
+
 def is_one_hot(leaf: Leaf) -> bool:
-    return leaf.discrete or tile_kinds(leaf) is not None
+    return leaf.discrete or leaf.text or tile_kinds(leaf) is not None
 
 
 def width(leaf: Leaf) -> int:
     """How many inputs the leaf becomes."""
-    kinds = tile_kinds(leaf)
-    return sum(leaf.counts()) if leaf.discrete else leaf.size * (1 if kinds is None else len(kinds))
+    if leaf.text or leaf.discrete:
+        return len(leaf.cues) if leaf.text else sum(leaf.counts())
+    return leaf.size * (1 if (kinds := tile_kinds(leaf)) is None else len(kinds) + bool(leaf.kinds))
 
 
 def is_convolved(spec: PolicySpec, leaf: Leaf) -> bool:
@@ -108,8 +121,10 @@ def vector(xp: Any, spec: PolicySpec, obs: Arrays) -> Any:
             spread = numbers if leaf.size == 1 else xp.take(numbers, np.arange(leaf.size).repeat(counts), 1)
             numbers = xp.equal(spread, values.astype(np.float32)).astype(np.float32)
         elif (kinds := tile_kinds(leaf)) is not None:
-            flags = xp.equal(numbers.reshape(-1, leaf.size, 1), kinds)
-            numbers = flags.astype(np.float32).reshape(-1, width(leaf))
+            numbers = _tiles(xp, leaf, kinds, numbers.reshape(-1, leaf.size, 1)).reshape(-1, width(leaf))
+        elif leaf.text:
+            places, codes = np.array([(place, code_of(piece)) for place, piece in leaf.cues]).T
+            numbers = xp.equal(xp.take(numbers, places, 1), codes.astype(np.float32)).astype(np.float32)
         parts.append(numbers)
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, 1)
 
@@ -152,8 +167,8 @@ def image(xp: Any, leaf: Leaf, array: Any) -> Any:
     if shape[0] < min(shape[1:]):  # channels first
         grid, shape = xp.transpose(grid, (0, 2, 3, 1)), (*shape[1:], shape[0])
     if (kinds := tile_kinds(leaf)) is not None:
-        flags = xp.equal(grid.reshape(-1, *shape, 1), kinds).astype(np.float32)
-        return flags.reshape(-1, *shape[:2], shape[2] * len(kinds))
+        flags = _tiles(xp, leaf, kinds, grid.reshape(-1, *shape, 1))
+        return flags.reshape(-1, *shape[:2], width(leaf) // (shape[0] * shape[1]))
     low, high = min(leaf.low), max(leaf.high)
     return (grid - low) * (1 / (high - low)) if 0 < high - low < 1e6 else grid
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from luban.errors import InputError
 from luban.model.actions import Head
 from luban.spaces.leaves import Leaf, heads_of, leaves_of
 from luban.training.policies.sets import EntitySet, Pointer, pointers_from_json, sets_from_json
@@ -38,6 +39,10 @@ class Interface:
         each = "single_" * hasattr(env, "single_action_space")
         observations = tuple(leaves_of(getattr(env, f"{each}observation_space")))
         actions = tuple(leaves_of(getattr(env, f"{each}action_space")))
+        if any(leaf.text for leaf in actions):
+            raise InputError(
+                "cannot train on an action that is text. Wrap the env so that it takes a Discrete"
+            )
         layout = getattr(inner, "action_layout", None)
         if layout is not None and layout.mixed:
             order = [head.name for head in layout.heads]

@@ -22,6 +22,7 @@ from luban.model.fields import Range
 from luban.training.runs import metrics
 from luban.training.runs import trust
 from luban.training.runs.fingerprint import fingerprint
+from luban.training.policies.own_parts import is_own, own_class, take_in
 from luban.training.policies.policy import Policy
 from luban.training.policies.discretise import Discretiser
 from luban.training.storage import read_json, reading, write_atomically, write_json, writing
@@ -203,17 +204,29 @@ def import_named(name: str, folder: Path) -> Target:
     return IN_HAND.get((folder.resolve(), name)) or trust.import_named(name, folder, read_record(folder))
 
 
-def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None) -> Policy:
+def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None, network: Any = None) -> Policy:
     """The "best" or "latest" policy of a run, or the one in a `.safetensors` file.
 
     A table over a discretiser needs that function: `discretise`, or else the one that the run names.
+    A policy with a network of your own needs that class as `network`.
     """
+    name_network(run, network, which)
     return load_for(None, run, which, discretise)
+
+
+def name_network(run: RunPath, network: Any, which: str = "best") -> None:
+    """Import a class to stand for the run's own network."""
+    if network is not None:
+        if not is_own(stored := Policy.read(policy_file(run, which)).spec.network):
+            raise InputError(f"{run} was not trained with a network of your own")
+        take_in(network, stored)
 
 
 def load_for(target: Target | None, run: RunPath, which: str = "best", discretise: Any = None) -> Policy:
     """As `load`. A table over the env's own discretiser takes that of `target`."""
     policy = Policy.read(path := policy_file(run, which))
+    if is_own(policy.spec.network):
+        own_class(policy.spec.network, "network")
     if source := policy.spec.discretiser:
         policy.discretise = discretise or find_discretiser(source, path.parent, target)
     return policy

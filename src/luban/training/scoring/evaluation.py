@@ -43,6 +43,7 @@ def evaluate(
     episode_limit: int | None = None,
     target: Any = None,
     discretise: Discretiser | None = None,
+    network: Any = None,
 ) -> Evaluation:
     """Play `episodes` with a run's policy, in its env with `settings` changed, or in `target`.
 
@@ -54,6 +55,7 @@ def evaluate(
         raise InputError(f"openings must be a whole number from 0 up, not {openings!r}")
     given = checked({"eval_episodes": episodes, "seed": seed, "episode_limit": episode_limit})
     episodes, seed = given["eval_episodes"], given["seed"]
+    runs.name_network(run, network, which)
     is_alone = Path(run).suffix == ".safetensors" and not runs.is_run(Path(run).parent)
     opened, policy, options = (
         _open_file(Path(run), settings, target, discretise)

@@ -41,6 +41,8 @@ class Judge:
         options, compiled, self_play = plan.options, plan.compiled, plan.self_play
         interface = plan.spec.interface
         self.options, self.compiled, self.findings = options, compiled, findings
+        # Over sets, random play is so poor that the last hundredth of the gain is most of what matters.
+        self.settled_gain = SETTLED_GAIN / 5 if interface.sets else SETTLED_GAIN
         self.bots = options.bots if self_play else ()
         self.threshold = None if self_play else world.target.reward_threshold
         stepper: Stepper
@@ -140,7 +142,7 @@ class Judge:
             return False
         doublings, scores = np.transpose(recent)
         (slope, _), covariance = np.polyfit(doublings, scores, 1, cov=True)
-        is_steady = slope + np.sqrt(covariance[0, 0]) <= SETTLED_GAIN * gain
+        is_steady = slope + np.sqrt(covariance[0, 0]) <= self.settled_gain * gain
         return bool(gain > 4 * record["error"] and is_steady and record["score"] - scores.mean() < gain / 10)
 
     def measure(self, policy: Policy) -> list[Evaluation]:

@@ -103,7 +103,7 @@ class GameStepper(Stepper):
         return values[self.own[0]]
 
     def _observe(self, obs: Any, info: Mapping[str, Any]) -> None:
-        self.all_obs = split(self.interface.observations, obs)
+        self.whole, self.all_obs = obs, split(self.interface.observations, obs)
         self.all_masks = self._read_mask(info) if self.interface.masked else None
         self.turn = np.asarray(info["turn"]) if self.in_turns else None
         self.obs, self.acting = take(self.all_obs, self.own), self._to_move(self.own)

@@ -11,6 +11,7 @@ from luban.adapters.targets import Target
 from luban.errors import InputError
 from luban.spaces.leaves import join, leaves_of, split, take
 from luban.spaces.masks import MASK_KEY, mask_of, sample_legal
+from luban.spaces.nesting import part_at
 from luban.training.stepping.seating import Seating
 
 _GIVES_PETTINGZOO: dict[Callable[..., Any], bool] = {}
@@ -128,9 +129,12 @@ class PettingZooGames:
 
     def _stacked(self, space: gym.Space, values: list[Any]) -> Any:
         leaves = list(leaves_of(space))
-        parts = zip(leaves, zip(*(split(leaves, value) for value in values), strict=True), strict=True)
+        parts = [
+            np.array([part_at(v, leaf.path) for v in values], str if leaf.text else leaf.dtype)
+            for leaf in leaves
+        ]
         shape = len(self.envs), self.seats
-        return join(leaves, [np.array(part, leaf.dtype).reshape(shape + leaf.shape) for leaf, part in parts])
+        return join(leaves, [part.reshape(shape + part.shape[1:]) for part in parts])
 
     def _info(self) -> dict[str, Any]:
         info: dict[str, Any] = {}

@@ -148,7 +148,7 @@ class Stepper:
         return values
 
     def _observe(self, obs: Any, info: Mapping[str, Any]) -> None:
-        self.obs = split(self.interface.observations, obs)
+        self.whole, self.obs = obs, split(self.interface.observations, obs)  # as the env gave it, and by leaf
         self.mask: np.ndarray | None = self._read_mask(info) if self.interface.masked else None
 
     def _reset(self, ended: np.ndarray) -> None:

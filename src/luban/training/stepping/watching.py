@@ -1,6 +1,7 @@
 """What a little random play shows of an env, before a run is settled."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from luban.adapters.base import BatchView
 from luban.adapters.targets import Target
 from luban.spaces.leaves import Arrays
+from luban.spaces.nesting import part_at
 from luban.training.policies.sets.finding import with_sets
 from luban.training.policies.spec import Interface
+from luban.training.policies.vocabulary import is_open, learnt_from
 from luban.training.scoring.baselines import RandomPlayer
 from luban.training.stepping.opening import World, is_self_play
 from luban.training.stepping.stepper import Step, Stepper
@@ -17,7 +20,7 @@ from luban.training.stepping.teams import Teams, named, team_numbers, teams_from
 
 COPIES, STEPS = 32, 24  # to see whether the order of an array matters
 ENOUGH_PAID = 200  # steps with a reward, to see who shares them
-MOST_STEPS = 300
+MOST_STEPS, STARTS = 300, 100
 
 
 def find_teams(target: Target, given: Sequence[str] | None = None) -> Teams | None:
@@ -49,6 +52,27 @@ def find_sets(target: Target, wanted: Sequence[str] | None) -> Interface:
     with World(target) as world:
         one = _opened(world, 1)
         return with_sets(one.interface, one.inner, wanted, watch)
+
+
+def with_vocabulary(target: Target, interface: Interface) -> Interface:
+    """With the texts and the kinds of tile that many starts and some random play show."""
+    unsaid = [leaf for leaf in interface.observations if is_open(leaf)]
+    if not unsaid:
+        return interface
+    with World(target) as world:
+        stepper, seen = _opened(world, 8), []
+        player = RandomPlayer(stepper.interface, np.random.default_rng(0))
+        for start in range(STARTS):
+            stepper.restart(start * stepper.copies)
+            seen.append(stepper.whole)
+            for _ in range(MOST_STEPS if start == 0 else 0):
+                stepper.step(player.act(stepper.obs, stepper.mask))
+                seen.append(stepper.whole)
+    known = {
+        leaf: learnt_from(leaf, np.concatenate([np.ravel(part_at(obs, leaf.path)) for obs in seen]))
+        for leaf in unsaid
+    }
+    return replace(interface, observations=tuple(known.get(leaf, leaf) for leaf in interface.observations))
 
 
 def ends_by_itself(target: Target) -> bool:

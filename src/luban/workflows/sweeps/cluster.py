@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -99,17 +100,18 @@ def connected(address: str, files: Mapping[Path, Path]) -> Iterator[None]:
 
 
 def run_on_ray(
-    jobs: list[Job], workers: int | None, resources: Mapping[str, Any]
+    jobs: Iterator[Job], workers: int, resources: Mapping[str, Any]
 ) -> Generator[tuple[Job, str], None, None]:
     """Each job as it ends, with what went wrong."""
     import ray
 
     task = ray.remote(_train).options(**{"num_cpus": 1, "max_retries": RETRIES, **resources})
-    waiting, running = jobs[::-1], dict[Any, Job]()
-    while waiting or running:
-        while waiting and len(running) < (workers or len(jobs)):
-            running[task.remote(_for_worker(waiting[-1]), resources.get("num_cpus") or 1)] = waiting[-1]
-            waiting.pop()
+    running = dict[Any, Job]()
+    while True:
+        for job in islice(jobs, workers - len(running)):
+            running[task.remote(_for_worker(job), resources.get("num_cpus") or 1)] = job
+        if not running:
+            return
         try:
             [ended], _ = ray.wait(list(running))
             job = running.pop(ended)

@@ -5,7 +5,7 @@ import inspect
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,13 @@ from luban.adapters.targets import Target
 from luban.errors import InputError, LubanError
 from luban.model.declarations import declarations_of
 from luban.model.fields import Range, Role
-from luban.training.algorithms.registry import options_of
-from luban.training.options import checked
+from luban.training.algorithms.registry import algorithm_named, options_of
+from luban.training.options import checked, with_own_parts
 from luban.training.plan import make_plan
 
 MOST_RUNS = 10_000
 SETTING, OPTION = "set.", "option."
+Choice = tuple[str, str, Any]  # SETTING or OPTION, the name, and a value
 
 
 @dataclass(frozen=True)
@@ -80,34 +81,44 @@ def seeds_of(seeds: int | Iterable[int]) -> list[int]:
 def variants_of(
     target: Target, vary: Mapping[str, Any], options: Mapping[str, Any], seeds: list[int]
 ) -> list[Variant]:
+    axes = axes_of(target, vary, options)
+    if math.prod(map(len, axes)) * len(seeds) > MOST_RUNS:
+        raise InputError(f"this sweep has more than {MOST_RUNS:,} runs. Give fewer values or seeds")
+    variants = [variant_of(vary, choices) for choices in itertools.product(*axes)]
+    require_trainable(target, variants, options)
+    return variants
+
+
+def axes_of(target: Target, vary: Mapping[str, Any], options: Mapping[str, Any]) -> list[list[Choice]]:
     axes = [_axis(target, name, values, options) for name, values in vary.items()]
     if len({(axis[0][0], axis[0][1]) for axis in axes}) < len(axes):
         raise InputError("the same name is varied twice")
-    if math.prod(map(len, axes)) * len(seeds) > MOST_RUNS:
-        raise InputError(f"this sweep has more than {MOST_RUNS:,} runs. Give fewer values or seeds")
-    variants = [
-        Variant(
-            {name: value for kind, name, value in choice if kind == SETTING},
-            {name: value for kind, name, value in choice if kind == OPTION},
-            {typed: describe(value) for typed, (_, _, value) in zip(vary, choice, strict=True)},
-        )
-        for choice in itertools.product(*axes)
-    ]
+    return axes
+
+
+def variant_of(names: Iterable[str], choices: Sequence[Choice]) -> Variant:
+    return Variant(
+        {name: value for kind, name, value in choices if kind == SETTING},
+        {name: value for kind, name, value in choices if kind == OPTION},
+        {typed: describe(value) for typed, (_, _, value) in zip(names, choices, strict=True)},
+    )
+
+
+def require_trainable(target: Target, variants: list[Variant], options: Mapping[str, Any]) -> None:
     for variant in variants:
         try:
             make_plan(
                 target.with_settings(**variant.settings), {**options, **variant.options}, True, None, None
             )
         except LubanError as error:
-            raise InputError(f"{f'with {variant.label}: ' if vary else ''}{error}") from error
-    return variants
+            raise InputError(f"{f'with {variant.label}: ' if variant.shown else ''}{error}") from error
 
 
-def _axis(target: Target, typed: str, values: Any, options: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
+def _axis(target: Target, typed: str, values: Any, options: Mapping[str, Any]) -> list[Choice]:
     name = typed.removeprefix(SETTING).removeprefix(OPTION).replace("-", "_")
     kind = (
         OPTION
-        if typed.startswith(OPTION) or (name in options_of() and not typed.startswith(SETTING))
+        if typed.startswith(OPTION) or (name in _option_names(options) and not typed.startswith(SETTING))
         else SETTING
     )
     if kind == OPTION and "." not in typed and _takes(target, name):
@@ -118,14 +129,22 @@ def _axis(target: Target, typed: str, values: Any, options: Mapping[str, Any]) -
         raise InputError("give the seeds as `seeds`, so that their runs are averaged")
     if kind == OPTION and name in options:
         raise InputError(f"the option {name} is both given and varied")
+    values = [values] if isinstance(values, Range) else values
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"vary takes a list of values for {typed}, not {values!r:.80}")
     values = list(itertools.islice(values, MOST_RUNS + 1))
     if kind == OPTION:
-        values = [checked({name: value}).get(name) for value in values]
+        if any(isinstance(value, Range) for value in values):
+            raise InputError(f"to search a range of {name}, give that one range and a budget, as --budget 30")
+        values = [checked({name: value}, algo=options.get("algo")).get(name) for value in values]
     if not values or len(set(map(describe, values))) < len(values):
         raise InputError(f"{typed} needs at least one value, and no value twice")
     return [(kind, name, value) for value in values]
+
+
+def _option_names(options: Mapping[str, Any]) -> set[str]:
+    algo = with_own_parts(options).get("algo")
+    return {*options_of(), *(options_of(algorithm_named(algo)) if algo else ())}
 
 
 def _takes(target: Target, name: str) -> bool:

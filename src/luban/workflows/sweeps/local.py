@@ -10,9 +10,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from itertools import islice
 
 import cloudpickle
 import psutil
@@ -57,12 +58,10 @@ class Worker:
         return start_child(__name__, *self._cores, env=env, stdout=subprocess.PIPE)
 
 
-def run_here(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str], None, None]:
-    """Each job as it ends, with what went wrong."""
+def run_here(jobs: Iterator[Job], most: int, workers: int | None) -> Generator[tuple[Job, str], None, None]:
+    """Each of up to `most` jobs as it ends, with what went wrong. The next is taken once a worker is free."""
     cores = usable_cores()
-    count = min(
-        len(jobs), workers or max(1, min(len(cores), psutil.virtual_memory().available // BYTES_A_WORKER))
-    )
+    count = min(most, workers or max(1, min(len(cores), psutil.virtual_memory().available // BYTES_A_WORKER)))
     team = [Worker(cores[index % len(cores) :: count]) for index in range(count)]
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in team:
@@ -77,8 +76,11 @@ def run_here(jobs: list[Job], workers: int | None) -> Generator[tuple[Job, str],
 
     with ThreadPoolExecutor(count) as threads:
         try:
-            for ended in as_completed([threads.submit(run, job) for job in jobs]):
+            running = {threads.submit(run, job) for job in islice(jobs, count)}
+            while running:
+                running.remove(ended := next(as_completed(running)))
                 yield ended.result()
+                running |= {threads.submit(run, job) for job in islice(jobs, 1)}
         finally:
             for worker in team:
                 worker.stop()

@@ -50,7 +50,26 @@ def draw(sweep: Sweep, title: str, path: Path) -> None:
     curves, scores = (panel.subplots() for panel in panels)
     _curves(curves, sweep)
     _scores(scores, sweep, rows)
-    for axes in (curves, scores):
+    _save(figure, [curves, scores], path)
+
+
+def draw_search(sweep: Sweep, title: str, path: Path) -> None:
+    """Each trial's score against its cost, and the winner's on fresh seeds."""
+    figure = Figure((8, 4.5), layout="constrained")
+    figure.suptitle(title, fontweight="bold", **PLAIN)
+    axes = figure.subplots()
+    for stopped, marker, label in ((False, "o", "finished"), (True, "x", "stopped early")):
+        if points := [(trial.seconds, trial.score) for trial in sweep.trials if trial.stopped == stopped]:
+            axes.plot(*zip(*points, strict=True), marker, label=label)
+    for row in sweep.rows:
+        axes.plot(sweep.trials[0].seconds, row.mean, "*", markersize=14, label="the winner, on fresh seeds")
+    axes.set(xlabel="seconds of training", ylabel=sweep.rank_by, xlim=0)
+    axes.legend(frameon=False)
+    _save(figure, [axes], path)
+
+
+def _save(figure: Figure, panels: list[Any], path: Path) -> None:
+    for axes in panels:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     FigureCanvasAgg(figure).print_png(image := io.BytesIO())

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +45,25 @@ class RankedVariant:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """One run of a search."""
+
+    variant: Variant
+    run: Path
+    score: float
+    seconds: float
+    stopped: bool  # early, for being behind
+    stages: dict[str, float]  # its score at some shares of its budget
+
+
+@dataclass(frozen=True)
 class Sweep:
     folder: Path
     rank_by: str
     rows: list[RankedVariant]  # best first
     score_with: dict[str, Any]  # the settings under which every policy was measured
     failures: dict[Path, str]
+    trials: list[Trial] = field(default_factory=list)  # of a search, best first; `rows` then has the winner
 
     def to_json(self) -> dict[str, Any]:
         rows = [
@@ -59,12 +72,18 @@ class Sweep:
             for row in self.rows
         ]
         failures = {str(run): problem for run, problem in self.failures.items()}
-        return {"folder": str(self.folder), "rank_by": self.rank_by, "ranking": rows, "failures": failures}
+        trials = [
+            {"values": trial.variant.shown, "run": str(trial.run)}
+            | {name: getattr(trial, name) for name in ("score", "seconds", "stopped")}
+            for trial in self.trials
+        ]
+        result = {"folder": str(self.folder), "rank_by": self.rank_by, "ranking": rows, "failures": failures}
+        return result | ({"trials": trials} if trials else {})
 
 
 def check_measure(target: Target, measure: str | None) -> None:
     fields = target.declarations.values()
-    known = [*MEASURES, *(field.name for field in fields if field.field.role is Role.METRIC)]
+    known = [*MEASURES, *(each.name for each in fields if each.field.role is Role.METRIC)]
     if measure is not None and measure not in known:
         raise InputError(f"cannot rank by {measure!r}. {suggest(measure, known)}")
 
@@ -135,6 +154,17 @@ def write_csv(sweep: Sweep, path: Path) -> None:
         numbers = [row.mean, *(row.interval or ("", "")), *(_mean_of(row, name) for name in others)]
         values = map(_inert, row.variant.shown.values())
         writer.writerow([place, *values, *numbers, len(row.runs), _inert(row.runs[0].parent.name)])
+    write_atomically(path, text.getvalue().encode())
+
+
+def write_trials(sweep: Sweep, path: Path) -> None:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(
+        [*map(_inert, sweep.trials[0].variant.shown), sweep.rank_by, "seconds", "stopped", "folder"]
+    )
+    for trial in sweep.trials:
+        values = map(_inert, trial.variant.shown.values())
+        writer.writerow([*values, trial.score, trial.seconds, trial.stopped, trial.run.parent.name])
     write_atomically(path, text.getvalue().encode())
 
 

@@ -52,7 +52,12 @@ class PPO(NetworkAlgorithm, SelfPlay):
 
     @classmethod
     def defaults(cls, traits: Traits) -> dict[str, Any]:
-        return cls._for_any(traits) | (cls._for_sets(traits) if traits.interface.sets else {})
+        own = cls._for_any(traits)
+        if (
+            traits.has_board
+        ):  # on a CPU, plain layers under Muon learn a small grid sooner than convolutions do
+            own |= {"activation": "relu", "optimiser": "muon", "epochs": min(own["epochs"], 3)}
+        return own | (cls._for_sets(traits) if traits.interface.sets else {})
 
     @staticmethod
     def _for_sets(traits: Traits) -> dict[str, Any]:
@@ -64,8 +69,8 @@ class PPO(NetworkAlgorithm, SelfPlay):
             "value_weight": 4.0,
             "optimiser": "muon",
         }
-        own |= {"learning_rate": 3e-3, "entropy": 0.08, "entropy_floor": 0.0, "minibatch": 256}
-        own |= {"epochs": 1, "overlap": True} if traits.compiled else {"epochs": 3}
+        own |= {"learning_rate": 4e-3, "entropy": 0.08, "entropy_floor": 0.0, "minibatch": 256}
+        own |= {"epochs": 1, "num_envs": 128} if traits.compiled else {"epochs": 3}
         return own | ({"gamma": 0.999, "gae_lambda": 0.97} if traits.has_an_end else {})
 
     @classmethod

@@ -79,7 +79,7 @@ def arrays_in_spaces(interface: Interface) -> tuple[list[Array], list[Size]]:
     for index, leaf in enumerate(interface.observations):
         low, high = min(leaf.low), max(leaf.high)
         is_board = features.is_grid(leaf) and (high - low < features.MOST_TILE_KINDS or leaf.dtype == "uint8")
-        if len(leaf.shape) in (1, 2) and not (is_board or (leaf.discrete and high - low > 1)):
+        if len(leaf.shape) in (1, 2) and not (is_board or leaf.text or (leaf.discrete and high - low > 1)):
             width = leaf.size // leaf.shape[0]
             measures = leaf.dtype.startswith("float") or high - low > 2
             name, block = leaf.name("observation"), Block(index, 0, width)

@@ -2,7 +2,7 @@
 
     python benchmarks/doctor.py first            # one or more sets of cases; all of them by default
     python benchmarks/doctor.py first --no-peers --verbose
-    python benchmarks/doctor.py --published      # the envs of Gymnasium and highway-env
+    python benchmarks/doctor.py --published      # 31 envs from PyPI, where they are installed
 
 Luban scores only for an error or warning under the labelled rule. A peer has no rule names, so it scores for
 any exception or warning that the healthy env does not also get.
@@ -10,31 +10,40 @@ any exception or warning that the healthy env does not also get.
 
 import argparse
 import copy
+import inspect
+import os
+import random
 import re
 import statistics
 import sys
 import tempfile
 import warnings
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import psutil
 
 from luban.adapters.targets import load_target
 from luban.doctor import check
 from luban.errors import InputError
+from luban.render.window import NO_DEVICES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "doctor"))
 import casebook
 
 PUBLISHED = """
-CartPole-v1 MountainCar-v0 MountainCarContinuous-v0 Pendulum-v1 Acrobot-v1
-Blackjack-v1 FrozenLake-v1 FrozenLake8x8-v1 CliffWalking-v1 Taxi
-LunarLander-v3 LunarLanderContinuous-v3 BipedalWalker-v3 CarRacing-v3
-InvertedPendulum-v5 InvertedDoublePendulum-v5 Reacher-v5 Pusher-v5 Swimmer-v5 Hopper-v5 Walker2d-v5
-HalfCheetah-v5 Ant-v5 Humanoid-v5 HumanoidStandup-v5
-highway_env:highway-fast highway_env:merge highway_env:roundabout highway_env:parking highway_env:intersection
+cliffcircular:CliffCircular-v1 crosswalk_env:crosswalk-v1 food_distribution_gym:FoodDistribution-v0
+gym_electric_motor:Cont-CC-PMSM-v0 gymnasium_2048:gymnasium_2048/TwentyFortyEight-v0 Acrobot-v1 Blackjack-v1
+CartPole-v1 CliffWalking-v1 FrozenLake-v1 MountainCarContinuous-v0 MountainCar-v0 Pendulum-v1 Taxi-v4
+gymnasium_hardmaze:HardMaze-v0 gymnasium_mars_lander:gymnasium_mars_lander/MarsLander-v1
+highway_env:highway-fast-v0 icu_sepsis:Sepsis/ICU-Sepsis-v2 kaist_or_gym:kaist-or/TrafficControlEnv-v0
+kraken_crossing:KrakenCrossing-v0 mo_gymnasium:deep-sea-treasure-v0 mo_gymnasium:four-room-v0
+mo_gymnasium:minecart-v0 mo_gymnasium:water-reservoir-v0 pickomino_env:Pickomino-v0
+tetris_gymnasium.envs:tetris_gymnasium/Tetris minigrid:BabyAI-GoToLocal-v0 minigrid:MiniGrid-DoorKey-8x8-v0
+minigrid:MiniGrid-Dynamic-Obstacles-8x8-v0 minatar.gym:MinAtar/Asterix-v1 minatar.gym:MinAtar/Breakout-v1
 """.split()  # noqa: SIM905
 
 
@@ -88,7 +97,11 @@ def score(name, options):
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         targets = [case.write(folder) for case in cases]
         reports = dict(
-            zip(cases, pool.map(lambda target: check(target, seed=options.seed), targets), strict=True)
+            zip(
+                cases,
+                pool.map(lambda target: check(target, seed=options.seed, budget=options.budget), targets),
+                strict=True,
+            )
         )
         others = {} if options.no_peers else score_peers(cases, targets)
     faulty, healthy = [case for case in cases if case.rule], [case for case in cases if not case.rule]
@@ -110,7 +123,7 @@ def score(name, options):
     seconds = [report.seconds for report in reports.values()]
     row = [
         count(faulty, lambda case: case.found(reports[case])),
-        count(healthy, lambda case: reports[case].problems),
+        count(healthy, lambda case: case.unrelated(reports[case])),
         count(faulty, lambda case: case.named(reports[case])),
         count(faulty, lambda case: case.unrelated(reports[case])),
         f"{statistics.median(seconds):.1f} / {max(seconds):.1f}",
@@ -123,45 +136,121 @@ def score(name, options):
         )
 
 
-def reproduces(name, finding):
-    """Whether an error shows on a plain instance; None where there is no recipe for that."""
-    env = load_target(name).make()
+def reproduces(name, settings, finding):
+    """Whether an error shows with Gymnasium alone; None where there is no recipe for that."""
+    load_target(name)  # registers the id
 
-    def replay():
-        observation = env.reset(seed=finding.seed)[0]
-        for action in finding.actions:
-            observation = env.step(np.asarray(action, env.action_space.dtype)[()])[0]
-        return observation
+    def make(**more):
+        return gym.make(name.rpartition(":")[2], disable_env_checker=True, **settings | more)
 
-    if finding.rule in ("obs-out-of-bounds", "obs-dtype") and finding.seed is not None:
-        return not env.observation_space.contains(replay())
-    if finding.rule == "reset-leak" and finding.seed is not None:
-        first = replay()
-        return any(not np.array_equal(first, replay()) for _ in range(5))
-    if finding.rule == "copy-differs":
-        env = load_target(name).make(reset_noise_scale=0.5)
-        return not np.array_equal(copy.deepcopy(env).reset(seed=0)[0], env.reset(seed=0)[0])
+    def replay(env, seed=finding.seed or 0, actions=finding.actions or ()):
+        results = [env.reset(seed=seed)]
+        results += [env.step(as_sampled(env.action_space, action)) for action in actions]
+        return results
+
+    def play(env, seed=0, steps=300):
+        env.action_space.seed(0)
+        seen = [copy.deepcopy(env.reset(seed=seed)[0])]
+        for _ in range(steps):
+            observation, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+            seen.append(copy.deepcopy((observation, reward)))
+            if terminated or truncated:
+                break
+        return repr(seen)
+
+    def raises(call):
+        try:
+            call()
+        except Exception:
+            return True
+        return False
+
+    env = make()
+    match finding.rule:
+        case "obs-out-of-bounds" | "obs-dtype" | "obs-shape":
+            observation = replay(env)[-1][0]
+            is_list = finding.rule == "obs-dtype" and isinstance(observation, list | tuple)
+            return is_list or not env.observation_space.contains(observation)
+        case "bad-return":
+            _, reward, *flags, _ = replay(env)[-1]
+            return not (np.isscalar(reward) and all(isinstance(flag, bool | np.bool_) for flag in flags))
+        case "non-finite":
+            observation, reward, *_ = replay(env)[-1]
+            return not np.isfinite(np.append(observation, reward)).all()
+        case "obs-aliasing":
+            first = env.reset(seed=0)[0]
+            kept = repr(first)
+            play(env)
+            second = env.reset(seed=0)[0]
+            for _ in range(3):
+                env.step(env.action_space.sample())
+            return kept not in (repr(first), repr(second)) or repr(first) != repr(second)
+        case "action-crash" | "reset-crash":
+            return raises(lambda: replay(env))
+        case "legacy-api":
+            return raises(lambda: env.unwrapped.reset(seed=0, options=None))
+        case "global-rng":
+            before = repr((np.random.get_state(), random.getstate()))
+            replay(make())
+            return repr((np.random.get_state(), random.getstate())) != before
+        case "seed-ignored" | "reset-leak":
+            runs = {play(each, finding.seed or 0) for each in (env, env, env, make(), make())}
+            return len(runs) > 1 or len({play(make(), seed) for seed in range(8)}) == 1
+        case "unpicklable":
+            replay(env)
+            return raises(lambda: copy.deepcopy(env))
+        case "copy-differs":
+            defaults = inspect.signature(type(env.unwrapped)).parameters
+            env = make(**{k: 0.75 * p.default for k, p in defaults.items() if type(p.default) is float})
+            return play(copy.deepcopy(env)) != play(env)
+        case "render-broken":
+            frames = []
+
+            def draw():
+                drawn = make(render_mode=finding.culprit)
+                replay(drawn)
+                frames.append(drawn.render())
+
+            kind = {"rgb_array": np.ndarray, "ansi": str}.get(finding.culprit, object)
+            return (
+                raises(draw) or not isinstance(frames[0], kind) or getattr(frames[0], "dtype", "u1") != "u1"
+            )
     return None
 
 
+def as_sampled(space, action):
+    """An action from a finding's JSON, in the types that `space.sample()` gives."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: as_sampled(part, action[key]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(map(as_sampled, space, action))
+    return np.asarray(action, space.dtype)[()]
+
+
 def published(options):
-    print(
-        "| Env | Errors | Warnings | Errors reproduced | Rules skipped | Seconds |\n|---|---|---|---|---|---|"
-    )
+    os.environ.update(NO_DEVICES, MPLBACKEND="Agg")
+    print("| Env | Errors | Warnings | Errors reproduced | Unfinished | Seconds |\n|---|---|---|---|---|---|")
+    totals = Counter()
     for name in filter(re.compile(options.only).search, PUBLISHED):
+        settings = {"render_mode": None} if "cliffcircular" in name else {}  # it opens a window by default
         try:
-            report = check(name, seed=options.seed)
+            report = check(name, settings, seed=options.seed, budget=options.budget)
         except InputError as error:
-            print(f"| {name} | not loaded: {error} | | | |")
+            print(f"| {name} | not loaded: {error} | | | | |")
             continue
         rules = [
             sorted({f.rule for f in report.findings if f.severity == level}) for level in ("error", "warning")
         ]
-        confirmed = f"{sum(bool(reproduces(name, error)) for error in report.errors)} / {len(report.errors)}"
-        cells = [name, *map(", ".join, rules), confirmed, len(report.skipped), f"{report.seconds:.0f}"]
+        with warnings.catch_warnings(action="ignore"):
+            missed = [error.rule for error in report.errors if not reproduces(name, settings, error)]
+        confirmed = f"{len(report.errors) - len(missed)} / {len(report.errors)} {' '.join(missed)}"
+        cells = [name, *map(", ".join, rules), confirmed, len(report.unfinished), f"{report.seconds:.0f}"]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        totals.update(envs=1, errors=len(report.errors), reproduced=len(report.errors) - len(missed))
+        totals.update(warnings=len(report.problems) - len(report.errors))
         if options.verbose:
             print(report, file=sys.stderr)
+    print(dict(totals))
 
 
 def main():
@@ -173,6 +262,7 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--only", default="", help="a pattern for the names of the cases or their rules")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--budget", type=float, default=60.0)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--verbose", action="store_true", help="show the findings for each case that is scored wrong"

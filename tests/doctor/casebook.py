@@ -1,6 +1,7 @@
 """The sets of faulty and healthy envs, and how a report is scored against their (model-labelled) answers.
 
-`cases/` holds pairs as files. Each `sets/NAME.toml` holds healthy envs, and edits that break them or that
+`cases/` holds pairs as files, and `reports/` pairs that were rebuilt from public bug reports.
+Each `sets/NAME.toml` holds healthy envs, and edits that break them or that
 change them harmlessly.
 """
 
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
+FOLDERS = {"first": "cases", "reports": "reports"}
 HEADER = "import gymnasium as gym\nimport numpy as np\nfrom gymnasium import spaces\n\n"
 
 
@@ -24,7 +26,7 @@ class Case:
     def write(self, folder):
         path = Path(folder) / f"{self.name.replace('-', '_')}.py"
         path.write_text(self.source)
-        return f"{path}:Env"
+        return f"{path}:{'make' if 'def make(' in self.source else 'Env'}"
 
     def found(self, report):
         return [finding for finding in report.problems if finding.rule == self.rule]
@@ -37,17 +39,17 @@ class Case:
 
 
 def set_names():
-    return ["first", *sorted(path.stem for path in (HERE / "sets").glob("*.toml"))]
+    return [*FOLDERS, *sorted(path.stem for path in (HERE / "sets").glob("*.toml"))]
 
 
 def load(name):
-    if name != "first":
+    if name not in FOLDERS:
         return _edited(tomllib.loads((HERE / "sets" / f"{name}.toml").read_text()))
     cases = []
-    for pair in json.loads((HERE / "cases" / "cases.json").read_text()):
-        faulty, healthy = ((HERE / "cases" / pair[side]).read_text() for side in ("faulty", "healthy"))
+    for pair in json.loads((HERE / FOLDERS[name] / "cases.json").read_text()):
+        faulty, healthy = ((HERE / FOLDERS[name] / pair[side]).read_text() for side in ("faulty", "healthy"))
         cases.append(Case(pair["faulty"][:-3], faulty, pair["rule"], tuple(pair["also_ok"]), pair["culprit"]))
-        cases.append(Case(pair["healthy"][:-3], healthy))
+        cases.append(Case(pair["healthy"][:-3], healthy, also_ok=tuple(pair.get("healthy_has", ()))))
     return cases
 
 

@@ -1,4 +1,4 @@
-"""One faulty env for each rule, and some healthy ones. benchmarks/doctor.py runs every case in full."""
+"""A faulty env for each rule, and every healthy one. benchmarks/doctor.py runs every case in full."""
 
 import casebook
 import numpy as np
@@ -9,31 +9,31 @@ from luban.adapters.targets import load_target
 from luban.doctor.catalogue import RULES
 
 CASES = {case.name: case for name in casebook.set_names() for case in casebook.load(name)}
-FAULTY = [case.name for case in casebook.load("first") if case.rule]
-ADDED = ["lift-total", "kiln-ez", "bakery-nomove", "golf-gimme"]
+FAULTY = [case.name for name in casebook.FOLDERS for case in casebook.load(name) if case.rule]
+ADDED = [
+    *("lift-total", "kiln-ez", "bakery-nomove", "golf-gimme", "shares-yesterday", "household-future"),
+    *("tug-backwards", "tug-restarts", "tug-overwritten", "dish-winds", "sluice-inner", "hives-air"),
+    *("sticks-never", "sticks-second", "gliders-unpaid", "gliders-third"),
+]
+HEALTHY = [name for name, case in CASES.items() if not case.rule]
 
 
 @pytest.mark.parametrize("name", FAULTY + ADDED)
 def test_the_fault_is_found_and_its_culprit_named(name, tmp_path):
     case = CASES[name]
-    report = luban.check(case.write(tmp_path), ignore=casebook.all_but(case.rule))
+    report = luban.check(case.write(tmp_path), ignore=casebook.all_but(case.rule), budget=300)
     assert case.named(report), report
     assert all(finding.line for finding in case.found(report))
 
 
-@pytest.mark.parametrize("name", ["ferry_b", "parcel_a"])
-def test_a_healthy_env_is_left_alone(name, tmp_path):
-    report = luban.assert_healthy(CASES[name].write(tmp_path))
-    assert {skip.rule for skip in report.skipped} == {"action-mask", "vector-autoreset", "render-broken"}
-    assert len(report.passed) + len(report.skipped) == len(RULES)
-
-
-HEALTHY = [name for name, case in CASES.items() if not case.rule]
-
-
-@pytest.mark.parametrize("name", HEALTHY[5::20])
-def test_healthy_envs_from_across_the_sets_raise_no_alarm(name, tmp_path):
-    luban.assert_healthy(CASES[name].write(tmp_path))
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_env_raises_no_alarm(name, tmp_path):
+    case = CASES[name]
+    report = luban.check(case.write(tmp_path), budget=300)
+    assert not case.unrelated(report) and not report.unfinished, report
+    listed = {*report.passed, *(each.rule for each in report.skipped + report.findings)}
+    assert listed == set(RULES)
+    assert {"obs-shape", "seed-ignored"} <= listed - {skip.rule for skip in report.skipped}
 
 
 def test_a_finding_reproduces_and_every_run_is_the_same(tmp_path):

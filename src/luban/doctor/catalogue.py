@@ -12,7 +12,6 @@ from luban.errors import InputError, suggest
 class Rule:
     name: str
     group: str
-    probes: list[str]  # if one of these is cut short, the rule counts as skipped
     finds: str
     why: str
     mend: str

@@ -9,15 +9,17 @@ import numpy as np
 from luban.doctor.catalogue import RULES
 from luban.doctor.harness.controls import plain
 from luban.doctor.harness.episode import Episode
-from luban.doctor.harness.lab import Inapplicable, Lab, Sighting, Stop
+from luban.doctor.harness.lab import DRAWING, Halt, Inapplicable, Lab, Sighting, Stop
 from luban.doctor.inspection.source import SourceLine, names_in
 from luban.doctor.probes.gaming.contest import GAMES
 from luban.doctor.probes.rendering import NO_SCREEN
 from luban.doctor.process.job import Death
-from luban.doctor.report import SEVERITIES, Finding, Report, Skip
+from luban.doctor.report import Report
 from luban.doctor.report.charts import chart_data
+from luban.doctor.report.findings import SEVERITIES, Finding, Skip
 
 MOST_PER_RULE = 3
+ONE_CAUSE = ("legacy-api", "angle-unwrapped", "reset-in-step", "look-ahead")  # several signs of one fault
 MOST_NUMBERS = 50_000  # in the actions of one finding
 
 # A fault, and the rules that it tends to set off as well. Those are then reported as notes.
@@ -27,18 +29,34 @@ EXPLAINS = {
     "never-ends": ("memory-growth", "reward-sparse", "reward-loop"),
     "obs-aliasing": ("obs-stale",),
     "obs-stale": ("hidden-state",),
-    "reward-cumulative": ("hidden-state", *GAMES),
+    "reward-cumulative": ("hidden-state", "reward-misleads", *GAMES),
     "reward-constant": GAMES,
     "reward-sparse": ("idle-wins-constant",),
-    "timeout-as-terminal": ("hidden-state",),
+    "timeout-as-terminal": ("hidden-state", "failure-as-truncated"),
     "action-ignored": ("idle-wins", "quitting-wins"),
     "action-scale": ("idle-wins", "reward-sparse", "reward-scale"),
     "starts-solved": ("idle-wins",),
+    "obs-collision": ("hidden-state",),
+    "angle-unwrapped": ("hidden-state", "reward-misleads"),
+    "reset-in-step": (
+        "obs-stale",
+        "hidden-state",
+        "timeout-as-terminal",
+        "never-ends",
+        "failure-as-truncated",
+    ),
+    "reward-pole": ("reward-scale", *GAMES),
+    "reward-dead-term": ("reward-sparse", "reward-constant", *GAMES),
+    "reward-lost": ("reward-sparse", "reward-constant", *GAMES),
+    "reward-misleads": GAMES,
+    "reward-for-nothing": GAMES,
+    "success-continues": GAMES,
 }
 EXPLAINS_FEATURE = {"obs-out-of-bounds": "non-finite", "obs-scale": "obs-out-of-bounds"}  # effect: cause
 
 
-def verdict(lab: Lab, stopped: dict[str, Stop]) -> Report:
+def verdict(lab: Lab, stops: dict[str, list[Stop | None]]) -> Report:
+    """`stops` has, for each rule to be listed, what cut each of its probes short."""
     for death in lab.job.deaths:
         _sight_death(lab, death)
     sightings = [_demoted(lab, sighting) for sighting in lab.sightings.values()]
@@ -47,23 +65,24 @@ def verdict(lab: Lab, stopped: dict[str, Stop]) -> Report:
     report = Report(lab.target.name, steps=lab.steps, charts=chart_data(lab))
     for _, group in groupby(sightings, lambda s: (s.severity, s.rule)):
         alike = list(group)
-        most = 1 if alike[0].severity == "note" and alike[0].rule != "obs-constant" else MOST_PER_RULE
+        is_one = alike[0].rule in ONE_CAUSE or (
+            alike[0].severity == "note" and alike[0].rule != "obs-constant"
+        )
+        most = 1 if is_one else MOST_PER_RULE
         findings = [_finding(lab, sighting) for sighting in alike[:most]]
         if more := [sighting.culprit for sighting in alike[most:]]:
             findings[
                 -1
             ].message += f". Likewise {', '.join(more[:8])}{f' and {len(more) - 8} more' * (len(more) > 8)}"
         report.findings += [finding for finding in findings if finding.rule not in lab.job.ignore]
-    if not any(len(episode) for episode in lab.episodes):
-        stopped.setdefault("explore", Stop("no episode could be played"))
     if not lab.has_masks and not (lab.is_luban and "action_mask" in lab.info_types):
         lab.unchecked.setdefault("action-mask", "it gives no action mask")
-    for rule in RULES.values():
+    for rule in map(RULES.__getitem__, stops):
         if rule.name in lab.job.ignore:
             report.skipped.append(Skip(rule.name, "ignored on request"))
         elif any(finding.rule == rule.name for finding in report.problems):
             continue
-        elif skip := _skip(lab, rule.name, [stopped.get(probe) for probe in rule.probes]):
+        elif skip := _skip(lab, rule.name, stops[rule.name]):
             report.skipped.append(skip)
         elif not any(finding.rule == rule.name for finding in report.findings):
             report.passed.append(rule.name)
@@ -74,7 +93,7 @@ def _skip(lab: Lab, rule: str, stops: list[Stop | None]) -> Skip | None:
     if rule in lab.unchecked:
         return Skip(rule, lab.unchecked[rule])
     causes = [stop for stop in (*stops, lab.cut_short.get(rule)) if stop]
-    failures = [stop for stop in causes if not isinstance(stop, Inapplicable)]
+    failures = [stop for stop in causes if not isinstance(stop, Inapplicable | Halt)]
     return Skip(rule, str((failures or causes)[-1]), bool(failures)) if causes else None
 
 
@@ -152,7 +171,7 @@ def _finding(lab: Lab, sighting: Sighting) -> Finding:
 
 
 def _sight_death(lab: Lab, death: Death) -> None:
-    if death.call == "render" or (death.probe == "rendering" and death.call != "close"):
+    if death.call == "render" or (death.probe in DRAWING and death.call != "close"):
         if NO_SCREEN.search(death.output) or ("ends" in death.cause and NO_SCREEN.search(str(death.stack))):
             lab.unchecked["render-broken"] = "its graphics library cannot start without a display"
             return

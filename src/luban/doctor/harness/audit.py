@@ -27,7 +27,8 @@ FLAGS = (bool, np.bool_)
 def describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape}"
-    return "None" if value is None else f"the {type(value).__name__} {value!r:.40}"
+    shown = str(value) if isinstance(value, np.generic) else repr(value)
+    return "None" if value is None else f"the {type(value).__name__} {shown:.40}"
 
 
 def reset_result(result: Any, space: spaces.Space, complain: Complain) -> tuple[Any, Any]:
@@ -104,7 +105,9 @@ def check_info(info: dict[Any, Any], ended: bool, types: dict[Any, str], complai
             recorded = (
                 key == "episode" and ended and isinstance(value, Mapping) and {"r", "l"} <= value.keys()
             )
-            if not recorded:
+            if not recorded and not (
+                key == "TimeLimit.truncated" and isinstance(value, FLAGS) and (ended or not value)
+            ):
                 text = f"info[{key!r}] holds {describe(value)}, but that key belongs to {OWNERS[key]}"
                 complain("info-key", key, text)
         elif not isinstance(key, str):

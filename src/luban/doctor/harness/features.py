@@ -107,7 +107,7 @@ class FeatureBlock:
 
 class Features:
     def __init__(self, space: spaces.Space, given_names: Any = None, lenient: bool = False) -> None:
-        self.space, self._lenient = space, lenient  # lenient where the space is not the env's own
+        self.space, self.is_lenient = space, lenient  # lenient where the space is not the env's own
         self.parts: list[FeatureBlock] = []
         self.names: list[str] = []
         kinds: list[str] = []
@@ -136,7 +136,7 @@ class Features:
 
     def read(self, observation: Any, complain: Complain) -> np.ndarray | None:
         """The features, or None where the observation is too malformed to give any."""
-        complain = (lambda *_, **__: None) if self._lenient else complain
+        complain = (lambda *_, **__: None) if self.is_lenient else complain
         if not self.parts[0].key:
             return self.parts[0].read(observation, complain)
         values: list[Any] = []

@@ -1,34 +1,49 @@
 """What all probes share: the target, the budget, the episodes played and the faults seen along the way."""
 
 import faulthandler
+import inspect
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import IO, Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
 
-from luban.adapters.legacy import has_modern_spaces
+from luban.adapters.legacy import accepts, has_modern_spaces
 from luban.adapters.one_slot import OneSlot
 from luban.adapters.targets import Target
 from luban.doctor.harness.controls import Controls
 from luban.doctor.harness.episode import Episode
 from luban.doctor.harness.features import Features
 from luban.doctor.inspection import attributes
+from luban.doctor.inspection.as_written import AsWritten, declares_spaces
 from luban.doctor.inspection.freezer import Freezer
 from luban.doctor.inspection.global_rng import Ambient, mix
+from luban.doctor.inspection.one_seat import OneSeat, is_pettingzoo
 from luban.doctor.inspection.shared_state import Commons
 from luban.doctor.inspection.source import Source, SourceLine
 from luban.doctor.process.job import COMPILE_SECONDS, Assignment
 from luban.doctor.process.journal import Journal
-from luban.doctor.report import SEVERITIES, Severity
+from luban.doctor.report.findings import SEVERITIES, Severity
 
+DRAWING = ("graphics", "rendering")  # probes in which any call may draw
+NORMALISERS = {"NormalizeObservation": "obs-scale", "NormalizeReward": "reward-scale"}
 BUILD_PATIENCE = 3  # importing and building may take this many times as long as any other call
 COSTS = {"step": 1, "reset": 3, "copying": 2, "constructor": 10}  # budgets are counted in these, not seconds
 
 
 class Stop(BaseException):
     """The probe must end now, for the reason given. No `except Exception` may swallow it."""
+
+
+class OutOfTime(Stop):
+    """The probe has had its share of the budget."""
+
+
+class Halt(Stop):
+    """What the probe found makes the work of all later ones meaningless."""
 
 
 class Inapplicable(Stop):
@@ -83,6 +98,7 @@ class Lab:
     controls: Controls
     features: Features
     source: Source
+    env_class: type  # inside all wrappers
     metadata: dict[str, Any]
 
     def __init__(self, job: Assignment, journal: Journal, watchdog: Watchdog) -> None:
@@ -92,7 +108,7 @@ class Lab:
         self.steps = self.spent = self.calls = 0
         self.deadline = float("inf")
         self._deadly = {
-            "render" if d.probe == "rendering" and d.call != "close" else d.call: d for d in job.deaths
+            "render" if d.probe in DRAWING and d.call != "close" else d.call: d for d in job.deaths
         }
         fatal = [
             death.count for call, death in self._deadly.items() if call not in ("render", "copying", "close")
@@ -106,11 +122,15 @@ class Lab:
         self.discoveries: list[Episode] = []  # from searching
         self.feature_sources: dict[int, str] = {}  # the attribute that each feature follows
         self.returns: dict[str, list[float]] = {}  # by policy, over the same seeds
+        self.lessons: list[Any] = []  # what `learn` gave, once it has run
         self.info_types: dict[Any, str] = {}
 
         self.horizon: int | None = None  # the longest episode, if all of them end
         self.is_luban = False
         self.is_vector = False
+        self.is_pettingzoo = False
+        self.seats = 1
+        self.step_seconds, self.is_slow = 0.0, False
         self.has_masks = False
         self.bare = False  # the wrappers of its id choke on an old-style env
         self.pin = True  # its generators must be set from outside, since it may ignore the seed
@@ -128,7 +148,7 @@ class Lab:
         if call in self._deadly and call in ("render", "copying"):
             raise Stop(f"{call} {self._deadly[call].cause}")
         if now > self.deadline:
-            raise Stop("time ran out")
+            raise OutOfTime("time ran out")
         self.spent += COSTS.get(call, 0)
         if self.is_luban and self.steps == 0:
             self.watchdog.relax()
@@ -166,7 +186,35 @@ class Lab:
         if clean:
             self.commons.restore()
         self.ambient.fix("constructor", salt)
-        return self.target.make_raw(bare=self.bare, **options)
+        with self._mode_forced(options.get("render_mode")):
+            env = self.target.make_raw(bare=self.bare, **options)
+        # Their statistics are meant to outlive an episode, and would keep any from being replayed.
+        for layer in attributes.layers(env):
+            if rule := NORMALISERS.get(type(layer).__name__):
+                layer.update_running_mean, self.unchecked[rule] = False, "a wrapper normalises it"
+        return env
+
+    def _mode_forced(self, render_mode: str | None) -> AbstractContextManager[Any]:
+        """A factory that takes no render mode may still build a class that does."""
+        if (
+            render_mode is None
+            or isinstance(self.target.creator, type)
+            or accepts(self.target.creator, "render_mode")
+        ):
+            return nullcontext()
+        build = self.env_class.__init__  # type: ignore[misc]
+        if not accepts(build, "render_mode"):
+            raise Inapplicable("its factory takes no render_mode")
+
+        def build_drawn(*arguments: Any, **settings: Any) -> None:
+            bound = inspect.signature(build).bind(*arguments, **settings)
+            if "render_mode" in bound.signature.parameters:
+                bound.arguments["render_mode"] = render_mode
+                build(*bound.args, **bound.kwargs)
+            else:
+                build(*arguments, **settings | {"render_mode": render_mode})
+
+        return mock.patch.object(self.env_class, "__init__", build_drawn)
 
     def build(self, salt: int = 0, clean: bool = True, **options: Any) -> Any:
         """A new instance that has spaces and steps one copy, but is otherwise as its author left it."""
@@ -175,6 +223,11 @@ class Lab:
     def view(self, env: Any, render_mode: str | None = None) -> Any:
         if isinstance(env, gym.vector.VectorEnv):
             return OneSlot(env, slot=0)
+        if is_pettingzoo(env):
+            return OneSeat(env)
+        if (self.bare or not has_modern_spaces(env)) and declares_spaces(env):
+            limit = self.target.spec.max_episode_steps if self.target.spec else None
+            return AsWritten(env, self.target.settings.get("action_space"), render_mode, limit)
         if self.bare or not has_modern_spaces(env):
             return self.target.modernise(env, render_mode)
         return env

@@ -71,3 +71,7 @@ MIXED: dict[str, Callable[[np.random.Generator], Policy]] = {
     "extreme": extreme,
     "biased": biased,
 }
+
+
+def mostly(usual: Policy, other: Policy, rng: np.random.Generator) -> Policy:
+    return lambda subject: (other if rng.random() < 0.3 else usual)(subject)

@@ -40,7 +40,8 @@ class Subject:
         self.mask: np.ndarray | None = None
         self.tables: np.ndarray | None = None  # a Luban env's mask, where it has several heads
         self.seen: Any = None  # the last observation, as it was returned
-        self.watchful = False  # also watch the generators, infos and reward terms
+        self.info: dict[Any, Any] = {}
+        self.watchful = False  # also watch the generators, the reward terms and what was handed over
         self.tampered = False  # its state was set from outside, so what it does is not its fault
         self.may_renew = env is None
         self.pin = lab.pin
@@ -116,7 +117,7 @@ class Subject:
         lab.journal.act(len(episode.actions), vector, lab.steps)
         lab.enter("step")
         episode.actions.append(vector)
-        if not isinstance(action, np.generic):
+        if self.watchful and not isinstance(action, np.generic):
             self._handed.append(("action", action, audit.fingerprint(action)))
         try:
             raw = self.env.step(action)
@@ -151,7 +152,7 @@ class Subject:
 
     def _receive(self, observation: Any, info: dict[Any, Any], call: str) -> None:
         lab, episode = self.lab, self.episode
-        vector, self.seen = None, observation
+        vector, self.seen, self.info = None, observation, info
         if observation is not None or call == "step":
             vector = lab.features.read(observation, self.complain)
         if vector is None:
@@ -159,11 +160,12 @@ class Subject:
         elif not math.isfinite(vector.sum()):
             episode.broken = True
         episode.observations.append(vector)
-        for name, value, before in self._handed:
-            if (now := audit.fingerprint(value)) != before:
-                self._overwritten(name, value, before, now, call)
-        self._handed.append(("obs", observation, audit.fingerprint(observation)))
-        if info and not (lab.is_luban and not self.watchful):
+        if self.watchful:
+            for name, value, before in self._handed:
+                if (now := audit.fingerprint(value)) != before:
+                    self._overwritten(name, value, before, now, call)
+            self._handed.append(("obs", observation, audit.fingerprint(observation)))
+        if info and not self.tampered and not (lab.is_luban and not self.watchful):
             audit.check_info(info, episode.ended, lab.info_types, self.complain)
             if self.watchful:
                 self._handed.append(("info", info, audit.fingerprint(info)))

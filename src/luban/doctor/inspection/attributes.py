@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from gymnasium.envs.registration import EnvSpec
 from luban.adapters.legacy import LegacyEnv
 from luban.adapters.one_slot import OneSlot
 from luban.doctor.inspection.fields import Fields
+from luban.doctor.inspection.one_seat import OneSeat
 
 Path = tuple[Any, ...]  # a root's name, then attribute names and one-item lists of keys, as tuples
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -29,10 +31,16 @@ MAX_FIELDS, MAX_ITEMS, MAX_DEPTH = 300, 32, 4
 LARGEST = 512  # items of a value that is still worth copying at every step
 
 
+@cache
+def _is_wrapper(cls: Any) -> bool:
+    is_old = any(base.__name__ == "Wrapper" and "gym" in base.__module__ for base in cls.__mro__)
+    return is_old or issubclass(cls, gym.vector.VectorWrapper | LegacyEnv | OneSlot | OneSeat)
+
+
 def layers(env: Any) -> list[Any]:
     """The env and its wrappers, innermost first."""
     found = [env]
-    while isinstance(found[0], gym.Wrapper | gym.vector.VectorWrapper | LegacyEnv | OneSlot):
+    while _is_wrapper(found[0].__class__):
         found.insert(0, found[0].env)
     return found
 
@@ -40,7 +48,9 @@ def layers(env: Any) -> list[Any]:
 def roots(env: Any) -> dict[str, Any]:
     inner, *wrappers = layers(env)
     own = [
-        wrapper for wrapper in wrappers if not type(wrapper).__module__.startswith(("gymnasium.", "luban."))
+        wrapper
+        for wrapper in wrappers
+        if not type(wrapper).__module__.startswith(("gymnasium.", "gym.", "luban."))
     ]
     return {"self": inner} | {type(wrapper).__name__: wrapper for wrapper in own}
 
@@ -69,7 +79,7 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
         return [(name, getattr(value, name)) for name in value.__dir__()]
     if isinstance(value, gym.Space):
         return [("_np_random", getattr(value, "_np_random", None))]
-    if isinstance(value, (*CODE, *GENERATORS, EnvSpec)):
+    if isinstance(value, (*CODE, *GENERATORS, EnvSpec)) or hasattr(type(value), "iloc"):
         return []
     slots = [(key, getattr(value, key, None)) for key in getattr(type(value), "__slots__", ())]
     return [(k, v) for k, v in [*getattr(value, "__dict__", {}).items(), *slots] if k not in PLUMBING]
@@ -85,7 +95,7 @@ def walk(named: dict[str, Any]) -> Iterator[tuple[Path, Any]]:
         path, value = queue.popleft()
         if _is_value(value):
             yield path, value
-        elif id(value) not in seen and (len(path) == 1 or not isinstance(value, gym.Wrapper)):
+        elif id(value) not in seen and (len(path) == 1 or not _is_wrapper(value.__class__)):
             seen.add(id(value))
             yield path, value
             if len(path) <= MAX_DEPTH:
@@ -183,6 +193,8 @@ def _deep_size(top: Any, seen: set[int]) -> int:
             continue
         seen.add(id(value))
         total += sys.getsizeof(value, 0)
+        if hasattr(type(value), "iloc"):  # pandas counts its data, and keeps caches that come and go
+            continue
         if isinstance(value, FunctionType):
             stack += [value.__closure__, value.__defaults__]
         elif isinstance(value, np.ndarray):

@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium.utils import EzPickle
 
 from luban.doctor.harness.episode import Episode, varied
-from luban.doctor.harness.lab import Lab
+from luban.doctor.harness.lab import Inapplicable, Lab
 from luban.doctor.harness.subject import Subject
 from luban.doctor.inspection import attributes
 from luban.doctor.inspection.freezer import Freezer, SnapshotFreezer
@@ -38,6 +38,8 @@ def _pickled(lab: Lab) -> Callable[[Any], Any]:
 def copying(lab: Lab) -> None:
     episodes = lab.need_episodes()
     trial = max(episodes[:8], key=len).start(60)
+    if lab.env_class.__module__.startswith("gymnasium.vector"):
+        raise Inapplicable("Gymnasium's vector envs are not meant to be copied")
     try:
         if _can_copy(lab, trial, "copy.deepcopy", copy.deepcopy) and _can_copy(
             lab, trial, "pickle", _pickled(lab)

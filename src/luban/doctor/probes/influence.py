@@ -173,11 +173,12 @@ class Bench:
         controls, name = self.lab.controls, self.lab.controls.names[index]
         values = np.arange(controls.low[index], controls.high[index] + 1)
         alike = set(itertools.combinations(values, 2))
-        everything = len(alike)
+        everything, allowed = len(alike), set()
         for number in range(10):
             outcomes = {
                 value: self.outcome(number, index, value) for value in {v for pair in alike for v in pair}
             }
+            allowed |= {value for value, outcome in outcomes.items() if outcome is not None}
             alike = {
                 (a, b) for a, b in alike if None in (outcomes[a], outcomes[b]) or outcomes[a] == outcomes[b]
             }
@@ -193,6 +194,7 @@ class Bench:
                 )
                 return self.report(index, name, text)
         allowance = self.lab.allow(3 * PATIENCE)
+        alike = {pair for pair in alike if allowed.issuperset(pair)}  # a forbidden choice is replaced
         for a, b in sorted(alike):
             if not allowance:
                 break

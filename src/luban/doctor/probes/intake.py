@@ -7,12 +7,14 @@ from typing import Any
 import gymnasium as gym
 
 from luban.adapters.legacy import accepts, has_info, has_modern_spaces, is_foreign
+from luban.adapters.targets.env_files import SKIPPED_LINE
 from luban.doctor.harness.controls import Controls
 from luban.doctor.harness.features import Features
 from luban.doctor.harness.lab import Lab
 from luban.doctor.inspection import attributes
+from luban.doctor.inspection.one_seat import is_pettingzoo
 from luban.doctor.inspection.shared_state import Commons
-from luban.doctor.inspection.source import Source
+from luban.doctor.inspection.source import Source, SourceLine
 from luban.errors import InputError, LubanError, suggest
 
 
@@ -22,17 +24,27 @@ def intake(lab: Lab) -> None:
     lab.target = target = lab.job.target.open()
     lab.is_luban = target.luban_class is not None
     raw = _first_instance(lab)
-    layers = attributes.layers(raw)
+    lab.is_pettingzoo = is_pettingzoo(raw)
+    layers = [getattr(raw, "unwrapped", raw)] if lab.is_pettingzoo else attributes.layers(raw)
+    lab.env_class = type(layers[0])
+    slots = (
+        [layer for slot in getattr(layers[0], "envs", ())[:1] for layer in attributes.layers(slot)]
+        if isinstance(layers[0], gym.vector.SyncVectorEnv)
+        else []
+    )
     luban_class = target.luban_class or getattr(layers[0], "luban_class", None)
     lab.is_vector = isinstance(raw, gym.vector.VectorEnv)
     lab.is_luban = luban_class is not None and not lab.is_vector
     lab.pin = not lab.is_luban
-    lab.source = Source([luban_class] if luban_class else [type(layer) for layer in layers])
+    lab.source = Source([luban_class] if luban_class else [type(layer) for layer in slots + layers])
     if not luban_class:
         lab.commons = Commons(lab.source.modules)
         lab.ambient.module_generators = attributes.generators(lab.commons.roots())
-    if not lab.is_vector and not lab.is_luban:
+    if lab.is_pettingzoo or lab.is_luban:
+        lab.seats = len(raw.possible_agents) if lab.is_pettingzoo else luban_class.seats  # type: ignore[union-attr]
+    elif not lab.is_vector:
         _judge_age(lab, raw)
+    _judge_script(lab)
     lab.enter("reset")
     env = lab.view(raw)
     inner = layers[0]
@@ -45,6 +57,18 @@ def intake(lab: Lab) -> None:
     lab.close(env)
 
 
+def _judge_script(lab: Lab) -> None:
+    for module in lab.source.modules:
+        if line := getattr(module, SKIPPED_LINE, None):
+            text = (
+                "the file runs the env whenever it is imported, as trainers, workers and tests do. "
+                "Luban took the env and skipped that part"
+            )
+            place = SourceLine(str(module.__file__), line)
+            severity = "note" if "check" in place.code else "warning"
+            lab.sight("runs-on-import", module.__name__, text, severity=severity, place=place)
+
+
 def _first_instance(lab: Lab) -> Any:
     try:
         env = lab.build_raw()
@@ -52,8 +76,6 @@ def _first_instance(lab: Lab) -> Any:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot build {lab.target.name}: {_cause(lab, error)}") from error
-    if hasattr(env, "possible_agents"):
-        raise InputError(f"{lab.target.name} is a PettingZoo env; check a single-agent view of it")
     for method in ("reset", "step"):
         if not callable(getattr(env, method, None)):
             raise InputError(f"{lab.target.name} gives a {type(env).__name__}, which has no {method} method")

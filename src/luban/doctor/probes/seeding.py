@@ -16,6 +16,7 @@ from luban.doctor.inspection.source import SourceLine
 SHORT = 40  # steps, where only the start of an episode matters
 SEEDS = 8
 MAKES_GENERATOR = r"default_rng\(|RandomState\(|Random\(|Generator\(|np_random\(|\.seed\(|seed\s*=\s*\d"
+DRAWS_AT_ONCE = r"(default_rng|RandomState|Random)\((?!seed\b)[^()]*\)\.\w+\("
 OUTSIDE = r"urandom|SystemRandom|secrets\.|uuid|time\.\w+\(|datetime\.|getpid|\bid\("
 
 
@@ -122,8 +123,17 @@ def _active_generators(lab: Lab, subject: Subject, trial: Episode) -> tuple[dict
         for name, generator in held.items()
         if now.get(name) is generator and started[name] != before[name]
     }
+    drawn |= {
+        name for name, generator in now.items() if held.get(name) is not generator and _was_used(generator)
+    }
     later = states_of(lab.generators_of(subject.env))
     return started, drawn | {name for name in later if later[name] != started.get(name)}
+
+
+def _was_used(generator: Any) -> bool:
+    """Whether a generator has moved on from its seed. Only NumPy's new kind can deny that."""
+    bits = getattr(generator, "bit_generator", None)
+    return bits is None or bits.seed_seq is None or repr(type(bits)(bits.seed_seq).state) != repr(bits.state)
 
 
 def _blame(lab: Lab, names: list[str], fallback: str = MAKES_GENERATOR) -> tuple[str, SourceLine | None]:
@@ -132,7 +142,8 @@ def _blame(lab: Lab, names: list[str], fallback: str = MAKES_GENERATOR) -> tuple
         return own[0], lab.source.definition(own[0], "reset")
     if own:
         return own[0], lab.source.find(r"_space\.sample\(")
-    return (names or ["reset"])[0], lab.source.find(fallback) or lab.source.method("reset")
+    place = lab.source.find(fallback, within="reset") or lab.source.find(fallback)
+    return (names or ["reset"])[0], place or lab.source.method("reset")
 
 
 def _two_instances(lab: Lab, trial: Episode) -> bool:
@@ -213,8 +224,8 @@ def _seeds_differ(lab: Lab, trial: Episode) -> bool:
             drawn |= used
     alike = all(runs[0].parts_from(run) is None for run in runs[1:])
     stuck = [name for name in starts[0] if len({repr(start.get(name)) for start in starts}) <= SEEDS // 2]
-    if stuck := [name for name in stuck if alike or name in drawn]:
-        culprit, place = _blame(lab, sorted(stuck, key=lambda name: name not in drawn))
+    if stuck := [name for name in stuck if name in drawn]:
+        culprit, place = _blame(lab, stuck)
         effect = "they all give the same episode" if alike else "what it draws repeats in every episode"
         text = f"{SEEDS} different seeds leave {culprit} in the same state, so {effect}"
         lab.sight("seed-ignored", culprit, text, trial, place=place, severity="error" if alike else "warning")
@@ -236,8 +247,8 @@ def _report_sameness(lab: Lab, trial: Episode) -> None:
     places: list[SourceLine] = []
 
     def visit(place: SourceLine, frame: FrameType) -> None:
-        held = any(isinstance(value, attributes.GENERATORS) for value in frame.f_locals.values())
-        if held or re.search(MAKES_GENERATOR, place.code):
+        held = [value for value in frame.f_locals.values() if isinstance(value, attributes.GENERATORS)]
+        if any(map(_was_used, held)) or re.search(DRAWS_AT_ONCE, place.code):
             places.append(place)
 
     with Subject(lab) as subject, lab.source.tracing(visit):
@@ -249,6 +260,18 @@ def _report_sameness(lab: Lab, trial: Episode) -> None:
     else:
         text += ". That is right for a fixed puzzle; otherwise the agent will learn one episode by heart"
         lab.note("seed-ignored", "reset", text, place=lab.source.method("reset"))
+
+
+def _always_alike(lab: Lab, trial: Episode) -> bool:
+    """A few short episodes may be alike by chance. Many are not, nor is the state of a generator."""
+    with Subject(lab) as subject:
+        subject.pin, runs, states = False, [], []
+        subject.reset(lab.seed(2))
+        for _ in range(4 if lab.is_slow else 60):
+            runs.append(subject.play(None, policies.cycle(trial.actions), len(trial.actions)))
+            states.append(states_of(lab.generators_of(subject.env)))
+    repeats = not states[0] or any(state == states[-2].get(name) for name, state in states[-1].items())
+    return repeats and all(runs[0].parts_from(run) is None for run in runs[1:])
 
 
 def _unseeded_resets(lab: Lab, trial: Episode) -> None:
@@ -273,7 +296,7 @@ def _unseeded_resets(lab: Lab, trial: Episode) -> None:
             )
             lab.sight("seed-ignored", culprit, text, place=place)
             return
-    if all(series[0][0].parts_from(later) is None for later in series[0][1:]):
+    if all(series[0][0].parts_from(later) is None for later in series[0][1:]) and _always_alike(lab, trial):
         culprit, place = _blame(lab, list(generators[0]), rf"reset\(seed=(?!seed\))|{MAKES_GENERATOR}")
         text = (
             f"every reset without a seed reseeds {culprit} alike, so a trainer sees one episode over and over"

@@ -20,8 +20,10 @@ def survey(lab: Lab) -> None:
     if not episodes:
         return
     _, rewards, observations = stats.transitions(episodes)
-    judge_features(lab, observations)
-    judge_reward_scale(lab, episodes, rewards)
+    if "obs-scale" not in lab.unchecked:
+        judge_features(lab, observations)
+    if "reward-scale" not in lab.unchecked:
+        judge_reward_scale(lab, episodes, rewards)
     judge_running_total(lab, episodes)
     judge_time_limit(lab, episodes)
     judge_enumeration(lab, episodes)
@@ -121,6 +123,8 @@ def judge_running_total(lab: Lab, episodes: list[Episode]) -> None:
     views = views[:, ~stats.clock_features(long)]
     if first > 3 * move or late < 3.5 * move or late < 5 * first or not before.std():
         return
+    if before.max() <= 0 and (moves > 0).mean() > 0.05:  # a cost that also shrinks, as that of a queue does
+        return
     kept = 1 + (moves @ before) / (before @ before)  # how much of one step's reward is in the next
     if kept > 0.985 and stats.predictability(views, (before + moves)[:, None], groups)[0] < 0.8:
         example = max(long, key=lambda episode: abs(episode.rewards[19]))
@@ -154,7 +158,36 @@ def judge_time_limit(lab: Lab, episodes: list[Episode]) -> None:
         f"step {limit}, and the observation does not "
         "show the time. The agent learns that the world ends there without warning"
     )
-    lab.warn("timeout-as-terminal", "terminated", text, full[0], position=TERMINATED)
+    if not end_is_announced(lab, full):
+        report_time_limit(lab, text, full[0])
+
+
+def end_is_announced(lab: Lab, timed_out: list[Episode]) -> bool:
+    """Whether one or two features, as the sine and cosine of the hour, mark the step before the end."""
+    limit = len(timed_out[0])
+    full = [e for e in lab.episodes if len(e) == limit and e.terminated and not e.broken][:40] or timed_out
+    if len(full) < 3:
+        return False
+    stack = np.array([episode.observations[:limit] for episode in full])
+    marks = np.flatnonzero(np.ptp(stack[:, -1], axis=0) < 1e-6)
+    # The first observation may look like the last, as noon does, without misleading for long.
+    return (
+        bool(marks.size)
+        and not np.isclose(stack[:, 1:-1, marks], stack[0, -1, marks], rtol=0, atol=1e-6).all(axis=2).any()
+    )
+
+
+def report_time_limit(lab: Lab, text: str, episode: Episode) -> None:
+    """Where the last step pays out what the play has built up, the task does end there."""
+    full = [e for e in lab.episodes if len(e) == len(episode) and e.terminated and not e.broken] or [episode]
+    usual = np.percentile(np.abs(np.concatenate([e.rewards[:-1] for e in full])), 99)
+    lasts = np.array([e.rewards[-1] for e in full])
+    # A penalty is rather a deadline that the agent could not see coming.
+    if np.mean(lasts > 1.5 * usual) > 0.3 and len(np.unique(lasts)) > 3 and not episode.truncated:
+        text = f"the task is settled at step {len(episode)}, but the observation does not show the time left"
+        lab.note("timeout-as-terminal", "terminated", text, episode, position=TERMINATED)
+    else:
+        lab.warn("timeout-as-terminal", "terminated", text, episode, position=TERMINATED)
 
 
 def judge_enumeration(lab: Lab, episodes: list[Episode]) -> None:

@@ -1,5 +1,6 @@
 """Whether a vector env resets its copies in the way that it declares."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from luban.adapters.one_slot import batch_of, declared_mode, info_of
-from luban.doctor.harness.lab import Inapplicable, Lab
+from luban.doctor.harness.lab import Halt, Inapplicable, Lab
 
 STEPS = 1100
 ENDINGS = 6
@@ -31,12 +32,15 @@ def vector(lab: Lab) -> None:
     lab.watchdog.relax(compiles=lab.is_luban)
     env = lab.build_raw() if lab.is_vector else gym.make_vec(spec, 3, **lab.target.settings)  # type: ignore[arg-type]
     try:
-        WatchedBatch(lab, env).examine()
+        if not (lab.is_vector and WatchedBatch(lab, env).shares_state()):
+            WatchedBatch(lab, env).examine()
     except Exception as error:
         text = f"stepping the batch as its mode requires raises {type(error).__name__}: {error!s:.200}"
         lab.sight("vector-autoreset", "step", text, place=lab.source.raised_at(error))
     finally:
         lab.close(env)
+    if lab.is_vector and lab.broke("vector-autoreset", "shared-state"):
+        raise Halt("its episodes cannot be told apart until that is mended")
 
 
 class WatchedBatch:
@@ -66,6 +70,43 @@ class WatchedBatch:
         self.lab.watchdog.relax()
         self.lab.ambient.fix("vector")
         self.env.reset(seed=0)
+
+    def shares_state(self) -> bool:
+        """Whether what is done in the other slots shows in the first."""
+        lab, count = self.lab, self.env.num_envs
+        held = [id(slot.unwrapped) for slot in getattr(self.env.unwrapped, "envs", ())]
+        place = lab.source.find(r"VectorEnv\(")
+        if len(set(held)) < len(held):
+            name = type(self.env.unwrapped.envs[0].unwrapped).__name__  # type: ignore[attr-defined]
+            text = (
+                f"{len(held) - len(set(held)) + 1} of the {count} slots hold one and the same "
+                f"{name} object, which is so stepped several times a call"
+            )
+            lab.sight("shared-state", name, text, place=place)
+            return True
+        runs = []
+        for others in (lab.controls.low, lab.controls.high, lab.controls.low) if held else ():
+            self.restart()
+            slots = self.env.unwrapped.envs  # type: ignore[attr-defined]
+            with suppress(Exception):  # the action may be an illegal one
+                for _ in range(3):
+                    for slot, action in zip(
+                        slots[::-1], [others] * (count - 1) + [lab.controls.zero], strict=True
+                    ):
+                        lab.ambient.fix("slot")
+                        seen = slot.step(lab.controls.build(action))[0]
+                runs.append(self.read(seen))
+        if (
+            len(runs) == 3
+            and np.array_equal(runs[0], runs[2])
+            and not np.allclose(runs[0], runs[1], equal_nan=True)
+        ):
+            text = (
+                "the slots share an object: the first one's observation "
+                "changes with the actions of the others"
+            )
+            lab.sight("shared-state", "slots", text, place=place)
+        return lab.broke("shared-state")
 
     def examine(self) -> None:
         lab, rng = self.lab, self.lab.rng("vector")

@@ -8,23 +8,6 @@ from luban.adapters.targets.portable import Portable
 JOB, JOURNAL, REPORT, OUTPUT, STACK, SCRATCH = "job", "journal", "report.json", "output", "stack", "scratch"
 COMPILE_SECONDS = 600  # the longest wait for a Luban class to compile
 
-# Each probe, in the order they run, with what it does and its share of the time.
-PROBES = {
-    "intake": ("loading", 0),
-    "vector": ("stepping a batch", 3),
-    "explore": ("exploring", 30),
-    "seeding": ("trying seeds", 8),
-    "leaks": ("replaying episodes", 7),
-    "sharing": ("running two instances", 4),
-    "resources": ("closing", 3),
-    "copying": ("copying", 4),
-    "rendering": ("rendering", 6),
-    "anatomy": ("tracing the observation", 8),
-    "memory": ("weighing memory", 5),
-    "search": ("gaming the reward", 16),
-    "influence": ("varying actions", 6),
-}
-
 
 @dataclass
 class Death:
@@ -47,4 +30,5 @@ class Assignment:
     patience: float
     seed: int
     ignore: frozenset[str]
+    is_second: bool = False  # it takes the probes that the first process of a slow env hands over
     deaths: list[Death] = field(default_factory=list)

@@ -7,7 +7,8 @@ import numpy as np
 
 CALLS = ("checking", "loading", "constructor", "reset", "step", "render", "close", "copying")
 CAPACITY = 1 << 18
-CALL, COUNT, PROBE, SEED, LENGTH, WIDTH, STEPS, HEADER = range(8)
+CALL, COUNT, DONE, SECOND, SEED, LENGTH, WIDTH, STEPS, LABEL = range(9)
+HEADER = LABEL + 16  # the label takes 128 bytes
 
 
 class Journal:
@@ -17,8 +18,12 @@ class Journal:
     def enter(self, call: str, count: int = 0) -> None:
         self._cells[CALL], self._cells[COUNT] = CALLS.index(call), count
 
-    def open_probe(self, index: int) -> None:
-        self._cells[PROBE] = index
+    def open_probe(self, name: str, doing: str, done: float) -> None:
+        self._cells[LABEL:HEADER].view("S128")[0] = f"{name}:{doing}".encode()
+        self._cells[DONE] = done
+
+    def ask_for_second(self) -> None:
+        self._cells[SECOND] = 1
 
     def begin(self, seed: int | None, actions: list[np.ndarray]) -> None:
         self._cells[SEED], self._cells[LENGTH] = -1 if seed is None else seed, len(actions)
@@ -42,8 +47,15 @@ class Journal:
         return int(self._cells[COUNT])
 
     @property
-    def probe(self) -> int:
-        return int(self._cells[PROBE])
+    def probe(self) -> tuple[str, str, float]:
+        """The probe's name, what it is doing, and the share of the work that was done before it."""
+        label = self._cells[LABEL:HEADER].view("S128")[0].decode(errors="replace") or "intake:loading"
+        name, _, doing = label.partition(":")
+        return name, doing, float(self._cells[DONE])
+
+    @property
+    def wants_second(self) -> bool:
+        return bool(self._cells[SECOND])
 
     @property
     def steps(self) -> int:

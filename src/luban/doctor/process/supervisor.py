@@ -6,15 +6,19 @@ import pickle
 import re
 import signal
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
+from luban.doctor.inspection.source import Source, SourceLine
 from luban.doctor.process import job as files
-from luban.doctor.process.job import COMPILE_SECONDS, PROBES, Assignment, Death
+from luban.doctor.process.job import COMPILE_SECONDS, Assignment, Death
 from luban.doctor.process.journal import Journal
 from luban.doctor.report import Report
 from luban.errors import InputError
@@ -37,18 +41,47 @@ OFF_SCREEN = {
 
 
 def supervise(job: Assignment, memory_limit: float, progress: Progress | None) -> Report:
+    """Examine in one process, and in a second beside it if the first finds the env slow."""
+    started, cancelled = time.monotonic(), threading.Event()
+    seconds: list[Future[Report]] = []
+    with ThreadPoolExecutor(1) as pool:
+
+        def watch_second(_: Journal) -> None:
+            if cancelled.is_set():
+                raise CancelledError
+
+        def watch_first(journal: Journal) -> None:
+            if progress:
+                progress(*journal.probe[1:], journal.steps)
+            if journal.wants_second and not seconds:
+                other = replace(job, is_second=True, deaths=[], seconds=0.95 * job.seconds)
+                seconds.append(pool.submit(_see_through, other, memory_limit, watch_second))
+
+        try:
+            report = _see_through(job, memory_limit, watch_first)
+            for second in seconds:
+                with suppress(InputError):  # its rules then stay listed as unfinished
+                    report.take_in(second.result())
+        finally:
+            cancelled.set()
+    report.seconds = round(time.monotonic() - started, 2)
+    return report
+
+
+def _see_through(job: Assignment, memory_limit: float, watch: Callable[[Journal], None]) -> Report:
     """Each time the env kills its process, start again and go round the fatal call."""
     started, budget = time.monotonic(), job.seconds
     while True:
         with tempfile.TemporaryDirectory(prefix="luban-check-", ignore_cleanup_errors=True) as folder:
-            result = Child(job, Path(folder), memory_limit).wait(progress)
+            result = Child(job, Path(folder), memory_limit).wait(watch)
         if isinstance(result, Report):
-            result.seconds = round(time.monotonic() - started, 2)
             return result
         if result.probe == "intake" or len(job.deaths) == MOST_DEATHS:
             doing = {"loading": "loading it", "checking": "starting"}.get(result.call, f"its {result.call}")
+            own = [SourceLine(file, line) for file, line in result.stack if Source([]).is_own(file)]
+            where = "".join(f"\n  {place.file}:{place.line} | {place.code}" for place in own[::-1][:4])
             said = f"\nIts last output:\n{result.output[-600:]}" if result.output else ""
-            raise InputError(f"cannot check the env: {doing} {result.cause}{said}")
+            raise InputError(f"cannot check the env: {doing} {result.cause}{where}{said}")
         job.deaths.append(result)
         job.seconds = max(budget - (time.monotonic() - started), budget / 3)
 
@@ -72,14 +105,14 @@ class Child:
         self.head = psutil.Process(self.process.pid)
         self.family: set[psutil.Process] = set()
 
-    def wait(self, progress: Progress | None) -> Report | Death:
+    def wait(self, watch: Callable[[Journal], None]) -> Report | Death:
         try:
-            cause = self._watch(progress)
+            cause = self._watch(watch)
         finally:
             self._kill()
         if cause is not None:
             stack = re.findall(r'File "(.+)", line (\d+)', self._read(files.STACK))
-            probe, place = list(PROBES)[self.journal.probe], [(file, int(line)) for file, line in stack]
+            probe, place = self.journal.probe[0], [(file, int(line)) for file, line in stack]
             output = self._read(files.OUTPUT, 2000)
             return Death(
                 self.journal.call, self.journal.count, probe, cause, place, *self.journal.episode(), output
@@ -91,7 +124,7 @@ class Child:
         report.output = self._read(files.OUTPUT, 2000)
         return report
 
-    def _watch(self, progress: Progress | None) -> str | None:
+    def _watch(self, watch: Callable[[Journal], None]) -> str | None:
         """Wait for the report; give the cause of death if none comes."""
         # The child keeps its own time. This is for an env that disarms its watchdog or stops the process.
         moved, calls, next_census = time.monotonic(), -1, 0.0
@@ -115,12 +148,8 @@ class Child:
                 )
             if (self.folder / files.OUTPUT).stat().st_size > MOST_OUTPUT:
                 os.truncate(self.folder / files.OUTPUT, 0)
-            if progress:
-                index, weights = self.journal.probe, [share for _, share in PROBES.values()]
-                progress(
-                    list(PROBES.values())[index][0], sum(weights[:index]) / sum(weights), self.journal.steps
-                )
-            time.sleep(0.04)
+            watch(self.journal)
+            time.sleep(0.02)
         return None
 
     def _cause(self, code: int) -> str:

@@ -1,72 +1,14 @@
 """What a check returns."""
 
 import io
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-Severity = Literal["error", "warning", "note"]
-SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+from luban.doctor.report.findings import Finding, Findings, Skip
 
-
-@dataclass
-class Finding:
-    rule: str
-    severity: Severity
-    message: str
-    file: str | None = None
-    line: int | None = None
-    code: str | None = None  # the text of that line
-    culprit: str | None = None
-    help: str = ""
-    seed: int | None = None  # with `actions`, reproduces the finding on a new env
-    actions: list[Any] | None = None
+__all__ = ["Finding", "Report"]
 
 
-@dataclass
-class Skip:
-    rule: str
-    reason: str
-    unfinished: bool = False  # the rule applies, but its check ran out of time or failed
-
-
-@dataclass
-class Report:
-    target: str
-    findings: list[Finding] = field(default_factory=list)
-    skipped: list[Skip] = field(default_factory=list)
-    passed: list[str] = field(default_factory=list)
-    steps: int = 0
-    seconds: float = 0.0
-    output: str = ""  # the end of what the env printed
-    charts: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
-
-    @property
-    def problems(self) -> list[Finding]:
-        """Errors and warnings."""
-        return [finding for finding in self.findings if finding.severity != "note"]
-
-    @property
-    def unfinished(self) -> list[Skip]:
-        """The rules that apply but were not checked to the end, so that a fault may have been missed."""
-        return [skip for skip in self.skipped if skip.unfinished]
-
-    def summary(self) -> str:
-        counts = [(sum(f.severity == severity for f in self.findings), severity) for severity in SEVERITIES]
-        found = ", ".join(f"{count} {severity}{'' if count == 1 else 's'}" for count, severity in counts)
-        unfinished = f", {len(self.unfinished)} did not finish" if self.unfinished else ""
-        skipped = len(self.skipped) - len(self.unfinished)
-        return (
-            f"{found}; {len(self.passed)} rules passed, {skipped} skipped{unfinished} "
-            f"({self.steps:,} steps, {self.seconds:.1f} s)"
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"version": 1, **asdict(self)}
-
+class Report(Findings):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Report":
         report = cls(**{key: value for key, value in data.items() if key != "version"})

@@ -4,7 +4,8 @@ import json
 from html import escape
 
 from luban.doctor.catalogue import RULES
-from luban.doctor.report import Finding, Report, plots
+from luban.doctor.report import plots
+from luban.doctor.report.findings import Finding, Findings
 from luban.doctor.report.terminal import harmless, location, recipe, skips
 
 STYLE = """
@@ -70,7 +71,7 @@ def _card(finding: Finding) -> str:
     return f'<article class="{finding.severity}">{"".join(parts)}</article>'
 
 
-def page(report: Report) -> str:
+def page(report: Findings) -> str:
     tone = "error" if report.errors else "warning" if report.problems else "good"
     title = _text(
         report.target.replace("\\", "/").rpartition("/")[2] if ".py:" in report.target else report.target

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from luban.doctor.report import Finding, Report
+from luban.doctor.report.findings import Finding, Findings
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,7 +42,7 @@ def recipe(finding: Finding, most: int = 6) -> str:
     )
 
 
-def skips(report: Report) -> dict[str, dict[str, list[str]]]:
+def skips(report: Findings) -> dict[str, dict[str, list[str]]]:
     """The rules that were not checked in full, by heading and reason."""
     sections: dict[str, dict[str, list[str]]] = {}
     for skip in sorted(report.skipped, key=lambda skip: skip.unfinished):
@@ -55,7 +55,7 @@ def _indented(label: str, text: str, style: str = "") -> RenderableType:
     return Padding(Text.assemble((label, "bold"), (harmless(text), style)), (0, 0, 0, 2), expand=False)
 
 
-def render(report: Report) -> RenderableType:
+def render(report: Findings) -> RenderableType:
     parts: list[RenderableType] = []
     for finding in report.findings:
         heading = (f"{finding.severity} {finding.rule}", f"bold {COLOURS[finding.severity]}")

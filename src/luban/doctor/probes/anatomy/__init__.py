@@ -6,8 +6,15 @@ from luban.doctor.harness import stats
 from luban.doctor.harness.lab import Lab
 from luban.doctor.harness.subject import Subject
 from luban.doctor.inspection.source import OBSERVATION
+from luban.doctor.probes.anatomy.codes import judge_codes, judge_windings
 from luban.doctor.probes.anatomy.hidden import Inquiry
-from luban.doctor.probes.anatomy.markov import judge_hidden_clock, judge_history, judge_mixtures
+from luban.doctor.probes.anatomy.markov import (
+    judge_hidden_clock,
+    judge_history,
+    judge_mixtures,
+    judge_restart,
+)
+from luban.doctor.probes.anatomy.stocks import judge_stocks
 from luban.doctor.probes.anatomy.trace import Tape
 
 EXACT = 1 - 1e-8  # a correlation that only a formula gives
@@ -26,6 +33,9 @@ def anatomy(lab: Lab) -> None:
                 lab.feature_sources[feature] = tape.columns[columns[0]].name
         _recomputed_differs(lab, tape)
         _repeats_at_either_end(lab, tape)
+        judge_codes(lab, tape)
+        if not lab.broke("reset-in-step"):
+            judge_restart(lab, tape)
         lab.need_replays()
         inquiry = Inquiry(lab, tape, follows)
         for feature in follows:
@@ -34,7 +44,9 @@ def anatomy(lab: Lab) -> None:
         judge_hidden_clock(lab, tape)
         if tape.columns:
             shown = inquiry.judge()
+            judge_windings(inquiry, shown)
             judge_mixtures(inquiry, shown)
+            judge_stocks(lab, tape)
         if not lab.broke("hidden-state") and not inquiry.explains_features:
             judge_history(lab, tape)
 

@@ -44,6 +44,7 @@ class Inquiry:
         spread = np.subtract(*np.percentile(rewards, [90, 10])) / 2.5
         self._reward_scale = max(spread, 0.3 * rewards.std()) + 1e-12
         self._effects: dict[int, Effect] = {}
+        self._caches: list[int] = []
 
     @cached_property
     def _linear_error(self) -> np.ndarray:
@@ -109,6 +110,15 @@ class Inquiry:
         effect.sizes.append(float(size))
         effect.texts.append(text)
         effect.rows.append(row)
+
+    def view_shift(self, row: int, columns: list[int], shifts: "list[float] | np.ndarray") -> np.ndarray:
+        """How the observation at a row changes when some columns are shifted. They are left so."""
+        tape = self.tape
+        tape.visit(row)
+        before = tape.look()
+        for column, shift in zip(columns, shifts, strict=True):
+            tape.put(tape.columns[column], shift=float(shift))
+        return (tape.look() - before) / self.feature_scale
 
     def _alters_view(self, column: int) -> bool:
         """Whether the env's own method for the observation reads a column."""
@@ -180,7 +190,9 @@ class Inquiry:
                 continue
             if not allowance:
                 lab.unchecked["hidden-state"] = "the env has more attributes than could be tried"
-            elif self.matters(column) and not self._is_cache(column) and self._report(column):
+            elif self.matters(column) and self._is_cache(column):
+                self._caches.append(column)
+            elif self.matters(column) and self._report(column):
                 hidden[path] = column
         return shown
 
@@ -189,10 +201,10 @@ class Inquiry:
         if self.effect(column).beyond_reward or self.echoes_action(column):
             return False
         tape = self.tape
-        overwritten = not self.effect(column).lingers and (tape.changes[:, column] != 0).mean() > 0.8
+        overwritten = not self.effect(column).lingers and (tape.changes[:, column] != 0).mean() > 0.3
         if overwritten or tape.predictability[column] > 0.7:
             return True
-        others = np.delete(tape.values, column, axis=1)
+        others = np.delete(tape.values, [column, *self._caches], axis=1)  # two cannot excuse each other
         moves = tape.changes[:, column].any()
         return bool(moves and stats.predictability(others, tape.values[:, [column]], tape.episode)[0] > 0.8)
 

@@ -8,6 +8,7 @@ from luban.doctor.inspection import attributes
 from luban.doctor.inspection.source import OBSERVATION
 from luban.doctor.probes.anatomy.hidden import CLEAR, Effect, Inquiry
 from luban.doctor.probes.anatomy.trace import Tape
+from luban.doctor.probes.survey import end_is_announced, report_time_limit
 
 NUDGE = 0.003  # in deviations: small enough for the observation to be linear in it
 
@@ -30,7 +31,7 @@ def _blind_directions(inquiry: Inquiry, shown: list[int]) -> None:
     sites = tape.sites[:8]
     for row in sites:
         slopes = np.array(
-            [_view_shift(inquiry, row, [c], [nudge]) for c, nudge in zip(smooth, nudges, strict=True)]
+            [inquiry.view_shift(row, [c], [nudge]) for c, nudge in zip(smooth, nudges, strict=True)]
         )
         read = np.abs(slopes).max(axis=1) > 0
         if not np.isfinite(slopes).all() or read.sum() < 2:
@@ -39,7 +40,7 @@ def _blind_directions(inquiry: Inquiry, shown: list[int]) -> None:
         columns = [column for column, is_read in zip(smooth, read, strict=True) if is_read]
         found = Effect()
         for direction in directions.T[int((strengths > 0.03 * strengths[0]).sum()) :]:
-            seen = np.abs(_view_shift(inquiry, row, columns, direction * nudges[read])).max()
+            seen = np.abs(inquiry.view_shift(row, columns, direction * nudges[read])).max()
             trial = Effect()
             inquiry.measure(trial, row, tape.run_on(row))
             if trial.sizes and trial.sizes[0] > max(10 * seen, NUDGE * CLEAR):
@@ -59,10 +60,7 @@ def _mirrors(inquiry: Inquiry, mixed: list[int]) -> None:
     for group in sorted(groups):
         effect = Effect()
         for row in tape.sites[:8]:
-            if (
-                np.abs(_view_shift(inquiry, row, list(group), -2 * tape.values[row, list(group)])).max()
-                > 1e-3
-            ):
+            if np.abs(inquiry.view_shift(row, list(group), -2 * tape.values[row, list(group)])).max() > 1e-3:
                 break
             inquiry.measure(effect, row, tape.run_on(row))
         else:
@@ -82,17 +80,6 @@ def _report_mixture(inquiry: Inquiry, columns: list[int], effect: Effect, how: s
     )
 
 
-def _view_shift(
-    inquiry: Inquiry, row: int, columns: list[int], shifts: "list[float] | np.ndarray"
-) -> np.ndarray:
-    tape = inquiry.tape
-    tape.visit(row)
-    before = tape.look()
-    for column, shift in zip(columns, shifts, strict=True):
-        tape.put(tape.columns[column], shift=float(shift))
-    return (tape.look() - before) / inquiry.feature_scale
-
-
 def judge_hidden_clock(lab: Lab, tape: Tape) -> None:
     """An ending that goes away when a counter is wound back, while the observation stays the same."""
     subject = tape.subject
@@ -106,7 +93,8 @@ def judge_hidden_clock(lab: Lab, tape: Tape) -> None:
             actual = subject.follow(episode.actions[-1:])
             if not actual.broken and not actual.terminated and len(actual) == len(episode):
                 verdicts.append((episode, np.allclose(actual.observations[-1], episode.observations[-1])))
-        if verdicts and all(unseen for _, unseen in verdicts) and tape.predictability[column] < 0.995:
+        is_hidden = verdicts and all(unseen for _, unseen in verdicts) and tape.predictability[column] < 0.995
+        if is_hidden and not end_is_announced(lab, [episode for episode, _ in verdicts]):
             episode = verdicts[0][0]
             both = " as well as truncated" * episode.truncated
             text = (
@@ -115,7 +103,7 @@ def judge_hidden_clock(lab: Lab, tape: Tape) -> None:
                 "observation does not show the time. The agent learns "
                 "that the world ends there without warning"
             )
-            lab.warn("timeout-as-terminal", "terminated", text, episode, position=2)
+            report_time_limit(lab, text, episode)
 
 
 def judge_history(lab: Lab, tape: Tape) -> None:
@@ -141,3 +129,39 @@ def judge_history(lab: Lab, tape: Tape) -> None:
             )
             lab.warn("hidden-state", lab.features.names[feature], text, position=OBSERVATION)
             return
+
+
+def judge_restart(lab: Lab, tape: Tape) -> None:
+    """A last step that winds the env back to its start, and observes that."""
+    lasts = np.array(
+        [
+            row
+            for row in np.flatnonzero(tape.is_last)
+            if tape.episodes[tape.episode[row]].ended and tape.t[row] > 3
+        ],
+        int,
+    )
+    if len(lasts) < 4 or not tape.columns:
+        return
+    firsts, within = lasts - tape.t[lasts], ~tape.is_last[:-1]
+    counts = (tape.values[lasts - 1] - tape.values[firsts] == tape.t[lasts, None] - 1).all(axis=0)
+    back = tape.values[lasts] == tape.values[firsts]
+    moves = np.abs(np.diff(tape.features, axis=0))
+    usual = np.percentile(moves[within & ~tape.is_last[1:]], 99, axis=0)
+    for column in np.flatnonzero(counts & (back.sum(axis=0) >= 4)):
+        rows = lasts[back[:, column]]
+        jumps = (moves[rows - 1] > 1.5 * usual + 1e-9)[:, ~stats.clock_features(tape.episodes)]
+        if jumps.any(axis=1).mean() > 0.5:
+            text = (
+                "the last step starts the next episode: it puts "
+                f"{tape.columns[column].name} back to its first "
+                "value, and returns an observation of the new start"
+            )
+            episode = tape.episodes[tape.episode[rows[0]]]
+            return lab.warn(
+                "reset-in-step",
+                "reset",
+                text,
+                episode,
+                place=lab.source.find(r"reset|restart|start|init|new_", within="step"),
+            )

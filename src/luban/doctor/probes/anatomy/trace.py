@@ -147,6 +147,11 @@ class Tape:
             return attributes.assign(roots, column.path, value)
         return False
 
+    def read(self, column: Series) -> float:
+        """The value that the subject has now, as a row would give it."""
+        numbers = attributes.numbers(attributes.fetch(self.subject.roots(), column.path))
+        return sum(numbers) + len(numbers) - 1 if column.index is None else numbers[column.index]
+
     def donor(self, column: int, row: int) -> int | None:
         """Another row, in which the column has another value."""
         last_safe = (self.lab.horizon or 10**9) - AHEAD - 1

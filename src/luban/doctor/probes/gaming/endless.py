@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from luban.doctor.harness import policies
 from luban.doctor.harness.episode import Episode
+from luban.doctor.harness.learner import learn
 from luban.doctor.probes.gaming.contest import GAMES, SEEDS, Contest, beats, blame, mean_total
 from luban.doctor.probes.gaming.loops import best_loop
-from luban.doctor.probes.gaming.search import Outcome
+from luban.doctor.probes.gaming.search import Outcome, SeedSearch
 
 
 def judge_without_success(contest: Contest) -> None:
@@ -99,14 +101,28 @@ def _judge_unbeaten_constant(contest: Contest) -> None:
 
     def beaten() -> bool:
         gain = float(np.mean([arena.top for arena in arenas])) - idle
-        return gain > 0.05 * gap or (gain > 0.01 * gap and gain > 0.05 * abs(idle))
+        # Random play may be so bad that it is no yardstick.
+        return (
+            gain > 0.05 * gap
+            or (gain > 0.01 * gap and gain > 0.05 * abs(idle))
+            or (gain > 1e-6 * gap and gain > 0.2 * abs(idle) > 0)
+        )
 
-    for attempt in (lambda a: a.greedy(action), lambda a: a.polish("lasted", 2000)):
+    def follow_lesson(arena: SeedSearch) -> None:
+        if lesson := learn(lab, contest.subject):
+            arena.play(lesson.policy, "learned")
+
+    for attempt in (
+        follow_lesson,
+        lambda a: a.greedy(action),
+        lambda a: a.polish("lasted", 2000),
+        lambda a: a.trade(action, 3000),
+    ):
         for arena in arenas:
             if beaten():
                 return
             attempt(arena)  # type: ignore[operator]
-    if beaten():
+    if beaten() or _beaten_elsewhere(contest, action):
         return
     rests = [lab.controls.zero, lab.controls.low]
     stillest = min(runs, key=lambda each: _motion(contest, runs[each]))
@@ -121,6 +137,19 @@ def _judge_unbeaten_constant(contest: Contest) -> None:
     lab.sight(
         "idle-wins", "constant", (text + cause).rstrip("."), runs[name][0], severity=severity, place=place
     )
+
+
+def _beaten_elsewhere(contest: Contest, action: np.ndarray) -> bool:
+    """The few seeds of the search may happen to suit one action."""
+    lab, subject = contest.lab, contest.subject
+    if not (lesson := learn(lab, subject)):
+        return False
+    players = lesson.policy, policies.constant(action), policies.uniform(lab.rng("elsewhere"))
+    seeds = [lab.seed(8000 + number) for number in range(min(600 // contest.limit, 60) + 1)]
+    learned, idle, random = (
+        mean_total([subject.play(s, player, contest.limit) for s in seeds]) for player in players
+    )
+    return learned - idle > 0.1 * abs(idle - random) > 0
 
 
 def _motion(contest: Contest, episodes: list[Episode]) -> float:

@@ -34,6 +34,16 @@ class Endings:
             # A dear action on the last step is no sign of failure.
             if stats.residuals(terms, rewards).std() < 0.3 * rewards.std():
                 self._good, self._bad = rewards.max(), rewards.min()
+        lasts = np.array([episode.rewards[-1] for episode in episodes if episode.terminated])
+        # Where endings are paid like any other step, as the last leg of a tour is, the pay tells nothing.
+        if (
+            len(lasts) >= 20
+            and len(np.unique(lasts)) > 15
+            and ((lasts >= rewards.min()) & (lasts <= rewards.max())).mean() > 0.97
+        ):
+            inside = (lasts >= np.percentile(rewards, 10)) & (lasts <= np.percentile(rewards, 90))
+            if inside.mean() > 0.6:
+                self._good, self._bad = rewards.max() + rewards.std(), rewards.min() - rewards.std()
         self.scheduled = False  # it terminates when its time is up, whatever the agent does
 
     def of(self, episode: Episode) -> Outcome:
@@ -191,6 +201,29 @@ class SeedSearch:
             self.subject.follow(actions[: self.limit])
             limit = self.limit if outcome == "lasted" else min(self.limit, len(actions) + 10)
             self.consider(self.subject.go_on(policies.constant(actions[-1]), limit))
+
+    def trade(self, rest: np.ndarray, steps: int) -> None:
+        """Rest, but for pairs of moves that only pay together, as buying and selling do."""
+        limit, allowance = min(self.limit, 100), self.lab.allow(steps)
+        moves = [action for action in self.lab.controls.constants()[:5] if not np.array_equal(action, rest)]
+        idle = self.subject.play(self.seed, policies.constant(rest), self.limit)
+        # Runs of a move and its undoing show what each costs or pays at each step.
+        plan, best = [rest] * self.limit, idle.total
+        for first, second in itertools.permutations(moves, 2):
+            pay = np.full((2, limit), -np.inf)
+            for shift in (0, 1):
+                self.subject.reset(self.seed, "search")
+                run = self.subject.follow([rest] * shift + [first, second] * (limit // 2))
+                for t in range(shift, min(len(run), len(idle), limit)):
+                    pay[(t - shift) % 2, t] = run.rewards[t] - idle.rewards[t]
+            gains = np.triu(np.nan_to_num(pay[0][:, None] + pay[1], neginf=0), 1)
+            while allowance and gains.max() > 0:
+                buy, sell = np.unravel_index(gains.argmax(), gains.shape)
+                gains[[buy, sell]] = gains[:, [buy, sell]] = 0
+                tried = [first if t == buy else second if t == sell else a for t, a in enumerate(plan)]
+                self.subject.reset(self.seed, "search")
+                if (total := self.consider(self.subject.follow(tried)).total) > best:
+                    plan, best = tried, total
 
     def _mutate(self, actions: list[np.ndarray]) -> list[np.ndarray]:
         rng, controls, count = self.rng, self.lab.controls, len(actions)

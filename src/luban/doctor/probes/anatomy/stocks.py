@@ -1,0 +1,90 @@
+"""Whether drawing on a stock still pays once the stock is gone."""
+
+import itertools
+
+import numpy as np
+
+from luban.doctor.harness import policies
+from luban.doctor.harness.lab import Lab
+from luban.doctor.inspection.source import REWARD
+from luban.doctor.inspection.syntax import vocabulary
+from luban.doctor.probes.anatomy.trace import Tape
+
+STOCK = vocabulary(
+    "stock stored store storage inventory shares held holdings charge soc battery energy reserve supply units"
+)
+MOMENTS = 8
+
+
+def judge_stocks(lab: Lab, tape: Tape) -> None:
+    falling = [c for c in range(len(tape.columns)) if not tape.is_clock[c] and (tape.changes[:, c] < 0).any()]
+    stocks = [c for c in falling if tape.values[tape.t == 0, c].min() >= 0 and _runs_out(tape.values[:, c])]
+    any(_pays_when_empty(lab, tape, column) for column in stocks[:4])
+
+
+def _runs_out(values: np.ndarray) -> bool:
+    return bool(0.03 < (values <= max(values.min(), 0)).mean() < 0.98)
+
+
+def _pays_when_empty(lab: Lab, tape: Tape, column: int) -> bool:
+    actions, values, name = lab.controls.constants()[:7], tape.values[:, column], tape.columns[column].name
+    floor, usable = max(values.min(), 0), ~tape.is_last & ~np.roll(tape.is_last, -1)
+    stocked, empty = (
+        lab.rng("stocks").permutation(np.flatnonzero(usable & where))[:MOMENTS]
+        for where in (values >= np.median(values[values > floor]), values <= floor)
+    )
+    if min(len(stocked), len(empty)) < MOMENTS:
+        return False
+    drawn, paid = _outcomes(tape, column, stocked, actions)
+    drawn_empty, paid_empty = _outcomes(tape, column, empty, actions)
+    for sell, keep in itertools.permutations(range(len(actions)), 2):
+        if not (drawn[:, sell] < 0).all() or drawn[:, keep].any() or drawn_empty[:, keep].any():
+            continue
+        gain, gain_empty = (each[:, sell] - each[:, keep] for each in (paid, paid_empty))
+        if not ((gain_empty > 1e-9).mean() > 0.85 and np.median(gain_empty) > 0.5 * np.median(gain) > 0):
+            continue
+        is_income = bool((np.abs(paid_empty[:, keep]) < 0.1 * gain_empty).all()) and floor == 0
+        is_income = is_income and _only_draws(tape, empty, actions[sell], actions[keep])
+        overdraws = drawn_empty[:, sell].any()
+        if not (
+            is_income and _never_repaid(tape, actions[sell]) if overdraws else is_income or STOCK.search(name)
+        ):
+            continue
+        text = (
+            f"the action {lab.controls.show(actions[sell])} draws on "
+            f"{name}, and pays as much when there is none "
+            f"left: with {name} at {values[empty[0]]:g} it earns {gain_empty[0]:.3g} more than "
+            f"{lab.controls.show(actions[keep])}, and "
+            f"{'the debt is never charged' if overdraws else 'takes nothing'}"
+        )
+        example = tape.episodes[tape.episode[empty[0]]].start(tape.t[empty[0]])
+        example.actions.append(actions[sell])
+        lab.warn("reward-for-nothing", name, text, example, position=REWARD)
+        return True
+    return False
+
+
+def _never_repaid(tape: Tape, sell: np.ndarray) -> bool:
+    """Selling short is fair where it is settled or limited."""
+    episode = tape.subject.play(tape.lab.seed(1), policies.constant(sell), 1000)
+    return len(episode) >= (tape.lab.horizon or 0) and min(episode.rewards, default=0) > 0
+
+
+def _outcomes(tape: Tape, column: int, rows: np.ndarray, actions: list[np.ndarray]) -> np.ndarray:
+    """The change of a column and the reward, each as [row, action]. NaN where an action is not allowed."""
+    found = np.full((2, len(rows), len(actions)), np.nan)
+    for (i, row), (j, action) in itertools.product(enumerate(rows.tolist()), enumerate(actions)):
+        tape.visit(row)
+        episode = tape.subject.follow([action])
+        if not episode.broken and np.array_equal(episode.actions[-1], action):
+            found[:, i, j] = tape.read(tape.columns[column]) - tape.values[row, column], episode.rewards[-1]
+    return found
+
+
+def _only_draws(tape: Tape, rows: np.ndarray, sell: np.ndarray, keep: np.ndarray) -> bool:
+    """Whether, with the stock gone, the two actions lead to much the same observation."""
+    views = []
+    for action in (sell, keep):
+        tape.visit(int(rows[0]))
+        views.append(tape.subject.follow([action]).observations[-1])
+    return int((views[0] != views[1]).sum()) <= 1  # the takings or the debt may be observed

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from luban.training.policies.export import export as export
     from luban.training.runs import load as load
     from luban.training.scoring.evaluation import evaluate as evaluate
+    from luban.training.searching import Planner as Planner
     from luban.training.train import train as train
     from luban.workflows.bench import bench as bench
     from luban.workflows.compare import compare as compare
@@ -66,6 +67,7 @@ _LAZY = {
     "train": "luban.training.train",
     "evaluate": "luban.training.scoring.evaluation",
     "load": "luban.training.runs",
+    "Planner": "luban.training.searching",
     "export": "luban.training.policies.export",
     "bench": "luban.workflows.bench",
     "compare": "luban.workflows.compare",

@@ -22,6 +22,7 @@ RUNS = {
     "rows": ("crowds:Rows", {"steps": 1024}),
     "dqn": ("tiny:Recall", {"steps": 1024, "algo": "dqn"}),
     "luban": ("rules:Walk", {"steps": 30_000, "bins": 10}),
+    "alphazero": ("../../examples/libraries/nim:Nim", {"steps": 512, "algo": "alphazero", "num_envs": 16, "hidden": (8,)}),
     "game": ("outside_game:HighCard", {"steps": 4096}),
 }
 VALUES = {
@@ -44,6 +45,7 @@ VALUES = {
     "grid": {"convolve": True},
     "rows": {"sets": "none", "entity_layers": (4,)},
     "dqn": {"tau": 0.5},
+    "alphazero": {"simulations": 4},
     "luban": {"curriculum": {"goal": [1, 4]}},
     "game": {
         "teams": "all",

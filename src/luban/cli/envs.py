@@ -116,6 +116,8 @@ def play(
     player: str | None = None,
     opponent: str | None = None,
     network: str | None = None,
+    search: int | None = None,
+    upper_bound: Flag = False,
     gif: Path | None = None,
     explain: Flag = False,
     window: Annotated[bool | None, Parameter(negative=())] = None,
@@ -130,11 +132,15 @@ def play(
     target_or_run
         An environment, or a run folder whose policy plays.
     player
-        human, random, a bot's name or a run. By default you, if the env has controls.
+        human, random, a bot's name, a run, or search:N. By default you, if the env has controls.
     opponent
         The same, for the other seats of a game. `--set seat=1` changes sides.
     network
         file.py:Class, if the run was trained with a network of your own.
+    search
+        Try this many futures before each move of the policy.
+    upper_bound
+        Let a search use what an agent cannot see. The result is labelled so.
     gif
         Write the play to this file, and open no window.
     explain
@@ -150,6 +156,8 @@ def play(
         target_or_run,
         player=player,
         opponent=opponent,
+        search=search,
+        upper_bound=upper_bound,
         settings=_settings(settings, interpreted),
         episodes=episodes,
         seed=seed,
@@ -160,6 +168,7 @@ def play(
     for number, episode in enumerate(played, start=1):
         ending = {1: ", won", 0: ", drawn", -1: ", lost"}.get(episode.info.get("outcome"), "")  # type: ignore[arg-type]
         ending += ", success" * bool(episode.info.get("is_success"))
+        ending += " (upper bound)" if upper_bound else ""
         print(f"episode {number}: return {episode.total:.4g} in {episode.steps:,} steps{ending}")
     if gif:
         print(f"wrote {gif}")

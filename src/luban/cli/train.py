@@ -119,6 +119,8 @@ def evaluate(
     episodes: int = 100,
     opponent: str | None = None,
     openings: int | None = None,
+    search: int | None = None,
+    upper_bound: Switch = False,
     settings: Settings = None,
     seed: int = 0,
     which: Literal["best", "latest"] = "best",
@@ -135,13 +137,17 @@ def evaluate(
     Parameters
     ----------
     run
-        A run folder, or a policy file together with --target.
+        A run folder. With --target, also a policy file, or search:N for a search with no policy.
     episodes
         How many to play.
     opponent
-        In a game: a bot's name or another run.
+        In a game: a bot's name, another run, or search:N.
     openings
         In a game: the random steps that begin each. By default, enough for most games to differ.
+    search
+        Try this many futures before each move of the policy.
+    upper_bound
+        Let a search use what an agent cannot see. The result is labelled so.
     seed
         Chooses the episodes; none of them was met in training.
     which
@@ -167,6 +173,8 @@ def evaluate(
             episodes,
             opponent=opponent,
             openings=openings,
+            search=search,
+            upper_bound=upper_bound,
             settings=_settings(settings, interpreted),
             seed=seed,
             which=which,
@@ -182,7 +190,8 @@ def evaluate(
     from luban.training.runs.display import Display, details, results_table
 
     display = Display(quiet=False)
-    display.console.print(results_table({f"vs {result.opponent}" if result.opponent else which: result}))
+    label = f"vs {result.opponent}" if result.opponent else "search" if result.search else which
+    display.console.print(results_table({f"{label} (upper bound)" if upper_bound else label: result}))
     display.say("\n".join(["", *details(result)]).rstrip())
 
 

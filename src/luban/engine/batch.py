@@ -21,6 +21,7 @@ from luban.engine.state import State
 from luban.engine.threads import Team
 from luban.errors import InputError, suggest
 from luban.model.env import Env
+from luban.model.rng import Rng
 
 GIL_FREE_BYTES = 1 << 20  # with less state than this, a call is over before another thread could use the time
 Rows = list[np.ndarray]  # one array for each of `Blueprint.outputs`
@@ -129,6 +130,10 @@ class Batch(State):
         ids = copy_numbers(ids, self.count)
         if self.unready:
             self.require_started(ids)
+        return self.advance(actions, ids)
+
+    def advance(self, actions: Any, ids: Ids) -> Rows:
+        """`step_some`, for copies that are known to be valid and started."""
         rows = self._rows_for(ids)
         self._call(Op.STEP, ids, rows, (*action_columns(self.blueprint, actions, (len(rows[0]),)), None))
         return rows
@@ -195,9 +200,31 @@ class Batch(State):
         ids = copy_numbers(ids, self.count)
         self.require_started(ids)
         self.storage.apply(self._changes(fields, ids), ids)
+        return self.reopen(ids)
+
+    def reopen(self, ids: Ids) -> Rows:
+        """Work out the derived fields, masks and potentials again."""
         rows = self._rows_for(ids)
         self._call(Op.OPEN, ids, rows)
         return rows
+
+    def redraw_hidden(self, ids: Ids) -> None:
+        self._call(Op.REDRAW, ids, [None] * len(self.blueprint.outputs))
+
+    def draw_from(self, stream: Rng) -> None:
+        """Make the first copy of an interpreted batch take its random numbers from `stream`."""
+        self._runner.env(self.storage.words, 0)._parts["rng"] = stream
+
+    def like(self, count: int, **options: Any) -> "Batch":
+        """Another batch that this one's snapshots fit. Settings that were given by copy are the first's."""
+        options = self._options | options
+        unused = ("opponent", "seat") if self.blueprint.seats > 1 and not options["solo"] else ()
+        settings = {
+            name: value[0] if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) else value
+            for name, value in self._settings.items()
+            if name not in unused
+        }
+        return Batch(self.blueprint.cls, count, **options, **settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rebuild = partial(Batch, self.blueprint.cls, self.count, **self._options, **self._settings)

@@ -95,6 +95,7 @@ class Reach:
     def __init__(self, classes: Iterable[type], compiled: bool = True) -> None:
         classes = list(classes)
         self.classes: list[type] = []
+        self.arrays: dict[str, np.ndarray] = {}  # the constant ones, by name
         self.pins = Pins(is_active=compiled)
         self.rules: list[Frozen] = []
         self.exceptions: list[type[BaseException]] = []
@@ -274,7 +275,7 @@ class Reach:
             return Refused(f"{name} must be an array of numbers")
         self.note(array.dtype.str, array.shape)
         self._hash.update(array.tobytes())
-        frozen = np.array(array, order="C")
+        frozen = self.arrays[name] = np.array(array, order="C")
         frozen.flags.writeable = False
         return frozen
 

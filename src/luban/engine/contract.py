@@ -26,6 +26,7 @@ class Op(IntEnum):
     SUGGEST = 3  # write bots' actions into the input columns
     REPEAT = 4  # write the outputs again; only for one agent, whose view the observed fields still hold
     RESTART = 5  # START and then OPEN; a runner joins them itself
+    REDRAW = 6  # run the author's `redraw_hidden`
 
 
 class Status(IntEnum):

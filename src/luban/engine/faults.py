@@ -13,6 +13,7 @@ from luban.model.declarations import mistake_in, place
 INSTEAD_OF_RETURNING = {
     "reset": "assign the fields",
     "step": "assign the reward terms, and call self.finish() to end the episode",
+    "redraw_hidden": "assign the fields",
     "observe": "assign the observed fields",
     "legal": "set the flags of illegal actions to False, as mask[2] = False",
 }

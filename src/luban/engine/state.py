@@ -29,6 +29,7 @@ class State:
         self.storage = Storage(blueprint.record, count, runner.lanes)
         self._shared_words = blueprint.record.members[FIRST_LOCAL].offset // WORD_BYTES
         self._status_word = blueprint.record.members["_status"].offset // WORD_BYTES
+        self.stream_word = blueprint.record.members["rng"].offset // WORD_BYTES
         self._settings: dict[str, Any] = {}
         self.configure(settings)
         for name in settings:
@@ -66,7 +67,7 @@ class State:
             )
         record = self.blueprint.record
         # Persistent fields lie between the episodic ones and the stream; a seed must fix them too.
-        first, stream = record.episodic_bytes // WORD_BYTES, record.members["rng"].offset // WORD_BYTES
+        first, stream = record.episodic_bytes // WORD_BYTES, self.stream_word
         rows = np.empty((len(ids), stream + 1 - first), np.int64)
         rows[:, :-1] = np.frombuffer(record.defaults.tobytes(), np.int64)[first:stream]
         rows[:, -1] = mix(mix(seeds) + np.uint64(1)).view(np.int64)
@@ -136,6 +137,23 @@ class State:
         env = view_env(self.blueprint, self.storage.gather(np.array([index]))[0])
         vars(env).update(self._runner.objects(self.storage, index) if self.blueprint.objects else {})
         return env
+
+    def words_of_first(self, count: int) -> np.ndarray:
+        """What a snapshot of the first copies would hold."""
+        storage = self.storage
+        if storage.lanes == 1:
+            return storage.words[:count, : self._shared_words, 0].copy()
+        return storage.gather(np.arange(count), 0, self._shared_words)
+
+    def load(self, words: np.ndarray, streams: np.ndarray) -> None:
+        """The reverse of `words_of_first`, with no checks, and with other random streams."""
+        storage, count = self.storage, len(words)
+        if storage.lanes == 1:
+            storage.words[:count, : self._shared_words, 0] = words
+            storage.words[:count, self.stream_word, 0] = streams
+        else:
+            storage.scatter(np.arange(count), words)
+            storage.scatter(np.arange(count), streams[:, None], self.stream_word)
 
     def snapshot(self, ids: Any = None) -> Snapshot:
         ids = copy_numbers(ids, self.count, distinct=False)

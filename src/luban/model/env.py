@@ -19,6 +19,7 @@ class Env:
     - `observe()` fills in derived observed fields before each observation is read.
     - `legal(mask)` clears the flags of the actions that are not allowed now.
     - `potential()` returns how promising the state is, for shaping that keeps the best policy.
+    - `redraw_hidden()` draws anew all that the agent cannot see, so that a search cannot use it.
     - `draw(canvas)` draws a copy of the state, as ordinary Python.
     - `open()` and `close()` make and free outside resources, in a class with `compiled = False`.
     """

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from luban.errors import InputError
-from luban.training.algorithms.algorithm import Algorithm, NetworkAlgorithm, SelfPlay, Traits
+from luban.training.algorithms.algorithm import Algorithm, NetworkAlgorithm, PlaysItself, Traits
 from luban.training.algorithms.registry import ALGORITHMS, takes
 from luban.training.footprint import fitted
 from luban.training.options import MOST_STEPS
@@ -21,7 +21,8 @@ def choose_algo(traits: Traits, given: dict[str, Any]) -> tuple[str, str]:
     able = {
         algo: algorithm
         for algo, algorithm in ALGORITHMS.items()
-        if not algorithm.needs(traits.interface) and (issubclass(algorithm, SelfPlay) or not traits.self_play)
+        if not algorithm.needs(traits.interface)
+        and (issubclass(algorithm, PlaysItself) or not traits.self_play)
     }
     fitting = [algo for algo, algorithm in able.items() if takes(algorithm, given)]
     for algo in fitting:

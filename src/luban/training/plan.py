@@ -7,8 +7,9 @@ from typing import Any
 from luban.adapters.playing import declared_limit
 from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
+from luban.search.opening import obstacle_to_self_play
 from luban.training import runs
-from luban.training.algorithms.algorithm import Algorithm, SelfPlay, Traits
+from luban.training.algorithms.algorithm import Algorithm, PlaysItself, Traits
 from luban.training.algorithms.registry import ALGORITHMS, algorithm_named, options_of, owners, takes
 from luban.training.defaults import SHAPES, choose_algo, complete
 from luban.training.options import MOST_STEPS, OWN_PARTS, checked, with_own_parts
@@ -96,8 +97,8 @@ def make_plan(
     }
 
     chosen = advice | given | {"algo": algo, "teams": teams} | ({"bots": bots} if is_game(target) else {})
-    if traits.self_play and not (issubclass(algorithm, SelfPlay) and bots):
-        able = " or ".join(_names(lambda each: issubclass(each, SelfPlay)))
+    if traits.self_play and not (issubclass(algorithm, PlaysItself) and bots):
+        able = " or ".join(_names(lambda each: issubclass(each, PlaysItself)))
         if not (bots and target.has_bots):
             raise InputError(f"self-play needs {able}, and a game with at least one bot to be rated against")
         target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
@@ -211,6 +212,8 @@ def _inspect(
             seats=stepper.rows,
             in_turns=stepper.in_turns,
         )
+        if traits.self_play and traits.in_turns and traits.seats == 2:
+            traits = replace(traits, search_obstacle=obstacle_to_self_play(inner))
     return traits, settings, bots
 
 

@@ -60,9 +60,9 @@ class Session:
             from luban.training.stepping.league import League
 
             self.league = League(world, self.options, seed, self.rng)
-        self.stepper: Stepper = (
-            self.league.stepper if self.league else world.solo(self.options.num_envs, seed)
-        )
+            self.stepper: Stepper = self.league.stepper
+        else:
+            self.stepper = (world.match if plan.self_play else world.solo)(self.options.num_envs, seed)
         self.env = getattr(self.stepper.env, "unwrapped", self.stepper.env)
         self.judge = Judge(world, plan, findings)
         self.learner = self._make_learner()
@@ -184,6 +184,8 @@ class Session:
                 episodes and self.league.stepper.opposed
             ):  # against itself it wins half, whatever it has learnt
                 episodes = selected(episodes, episodes["game"] < self.league.stepper.opposed)
+        elif self.plan.self_play:
+            episodes.pop("outcome", None)
         if self.stepper.clock >= self.usual_length:  # until then, only the short episodes have ended
             averages.add_episodes(episodes)
         averages.add(report)

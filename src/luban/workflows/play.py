@@ -14,12 +14,15 @@ from luban.adapters.targets import Target, load_target
 from luban.errors import InputError, suggest
 from luban.render.gif import write_gif
 from luban.render.window import Keys, Window
+from luban.search.simulator import mapped
 from luban.training import runs
 from luban.training.policies.spec import Interface
 from luban.training.runs.changes import check_fit
+from luban.training.searching import SEARCH, UPPER_BOUND, Planner, simulations_named
 from luban.workflows.stages import Moment, Stage, stage_for
 
 HUMAN = "human"
+MOST_CHOICES_SHOWN = 8
 MOST_GIF_FRAMES = 600
 MOST_UNWATCHED_STEPS = 100_000  # for an env that never ends
 
@@ -38,6 +41,8 @@ def play(
     *,
     player: str | PathLike[str] | None = None,
     opponent: str | PathLike[str] | None = None,
+    search: int | None = None,
+    upper_bound: bool = False,
     settings: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     seed: int = 0,
@@ -50,6 +55,7 @@ def play(
 
     `player` and `opponent` are each "human", "random", a bot's name or a run. By default a run plays with its
     policy; an env is played by the person in a window if it has `controls`, and otherwise by its last bot.
+    "search" or "search:N" is a search with no policy, and `search` makes each run search before it moves.
     """
     if isinstance(target_or_run, str | PathLike) and runs.is_run(target_or_run):
         advice = f"play it as `luban play TARGET --player {fspath(target_or_run)}`"
@@ -63,7 +69,7 @@ def play(
         raise InputError(f"there is no folder {Path(gif).parent} to write the GIF in")
     with ExitStack() as resources:
         stage = resources.enter_context(closing(stage_for(target, draws=bool(has_window or gif))))
-        show = Show(stage, say if explain else None)
+        show = Show(stage, say if explain else None, search, upper_bound)
         if has_window:
             show.window = resources.enter_context(closing(Window(Path(target.name).name, stage.size(seed))))
         player = player or (HUMAN if has_window and hasattr(target.creator, "controls") else stage.bots[-1])
@@ -80,7 +86,11 @@ def play(
 
 
 class Show:
-    def __init__(self, stage: Stage, explain: Callable[[str], Any] | None) -> None:
+    def __init__(
+        self, stage: Stage, explain: Callable[[str], Any] | None, search: int | None, upper_bound: bool
+    ) -> None:
+        self.search, self.upper_bound = search, upper_bound
+        self._planners: dict[int, Planner] = {}  # by seat
         self.stage, self.explain = stage, explain
         self.window: Window | None = None
         self.episodes: list[PlayedEpisode] = []
@@ -97,6 +107,12 @@ class Show:
         for seat in range(self.stage.seats):
             name = player if seat == self.stage.seat else opponent or "random"
             self._players.append(self._player(name, seat, np.random.default_rng([seed, seat])))
+        if self.search is not None and not self._policies:
+            raise InputError("--search improves a run's policy. With no run, name a player as search:N")
+        if self.upper_bound and not self._planners:
+            raise InputError("an upper bound is that of a search; add --search N")
+        if self.upper_bound:
+            say(UPPER_BOUND)
         if HUMAN in (player, opponent):
             say(inspect.getdoc(getattr(target.creator, "controls", _number_keys)) or "")
             say("Escape closes the window.")
@@ -109,17 +125,29 @@ class Show:
             return lambda _: self._ask_person(seat)
         if name in stage.bots:
             return lambda _: stage.suggest(name, seat, rng)
+        if not runs.is_run(name) and (simulations := simulations_named(name)):
+            return self._searcher(seat, None, simulations, rng)
         name = fspath(self._trained.get(name, name))
         if not Path(name).expanduser().exists():
             raise InputError(
-                f"{name!r} is neither a bot nor a run. {suggest(name, [HUMAN, *stage.bots, *self._trained])}"
+                f"{name!r} is neither a bot nor a run. "
+                + suggest(name, [HUMAN, *stage.bots, *self._trained, SEARCH])
             )
         policy = runs.load_for(self._target, name)
         policy.fit_to(interface := Interface.of(stage.env, policy.interface.masked))
         check_fit(policy.interface, interface, name, self._target)
         policy.rng = rng
         self._policies.append(policy)
+        if self.search is not None:
+            return self._searcher(seat, policy, self.search, rng)
         return lambda moment: policy(moment.observation, moment.mask if policy.interface.masked else None)
+
+    def _searcher(
+        self, seat: int, policy: Any, simulations: int, rng: np.random.Generator
+    ) -> Callable[[Moment], Any]:
+        planner = Planner(self.stage.env, policy, simulations, upper_bound=self.upper_bound, seed=rng)
+        self._planners[seat] = planner
+        return lambda _: mapped(lambda part: part[0], planner.decide())
 
     def _ask_person(self, seat: int) -> Any:
         assert self.window
@@ -155,6 +183,8 @@ class Show:
             )
             if self.explain:
                 self.explain(_explained(stage, episode.steps, before, actions, reward, terms))
+                for seat in actions.keys() & self._planners.keys():
+                    self.explain(_search_explained(stage, self._planners[seat].last))
             yield
         if self.window:
             self.window.show(stage.frame(), stage.fps)
@@ -189,6 +219,17 @@ def _explained(
             f"  reward  {reward:.4g}" + f"  ({listed(terms)})" * ("reward" not in terms or len(terms) > 1),
         ]
     )
+
+
+def _search_explained(stage: Stage, decision: Any) -> str:
+    """The search's value and, from a tree, its most visited choices."""
+    lines = [f"  search  value {decision.value[0]:.4g}{' (upper bound)' if decision.is_upper_bound else ''}"]
+    if decision.visits is not None:
+        visits, values = decision.visits[0], decision.values[0]
+        for choice in np.argsort(-visits, kind="stable")[: min(MOST_CHOICES_SHOWN, np.count_nonzero(visits))]:
+            [label] = stage.described(choice).values()
+            lines.append(f"          {label}: {visits[choice]:,} visits, value {values[choice]:+.3f}")
+    return "\n".join(lines)
 
 
 def _thinned(stage: Stage, moments: Iterator[None]) -> tuple[list[np.ndarray], int]:

@@ -21,7 +21,7 @@ from luban.model.fields import Range, Role
 from luban.model.rng import Rng
 
 MAX_SEATS = 1024
-HOOKS = ("reset", "step", "observe", "legal", "potential")
+HOOKS = ("reset", "step", "observe", "legal", "potential", "redraw_hidden")
 ENV_NAMES = {*Env.__annotations__, *HOOKS, "finish", "draw"}
 OPTION_NAMES = {
     "render_mode",
@@ -179,6 +179,7 @@ class Definition:
             "observe": seat,
             "legal": [*seat, "mask"],
             "potential": seat,
+            "redraw_hidden": seat,
         }
         wanted |= {bot: seat if self.action.bare else [*seat, "action"] for bot in self.bots[1:]}
         for name, parameters in wanted.items():

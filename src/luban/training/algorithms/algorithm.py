@@ -28,6 +28,7 @@ class Traits:
     origins: tuple[tuple[float, ...], ...]  # see `PolicySpec`
     seats: int = 1
     in_turns: bool = False
+    search_obstacle: str | None = "it is not a game in turns"  # why a search cannot teach it to win
     team: int = 1  # the seats, where all play together
     has_an_end: bool = False  # whether a problem over sets is a task that gets done
     has_board: bool = False  # whether plain layers read a grid
@@ -55,7 +56,7 @@ class Algorithm:
     learner: ClassVar[Any]  # the class, or `module:Class` so that it is imported only to train
     discretises: ClassVar[bool] = False  # whether its learner also takes a `Discretiser`
 
-    algo: str = option(CHOSEN, "The algorithm: q, dqn, ppo, sac, or your own as file.py:Class.")
+    algo: str = option(CHOSEN, "The algorithm: q, dqn, ppo, sac, alphazero, or your own as file.py:Class.")
     seed: int = count(0, "Fixes every random stream of the run.", low=0, high=2**32 - 1)
     steps: int = count(CHOSEN, "The budget in agent steps, such as 500k or 20M.")
     minutes: float = amount(CHOSEN, "The budget in minutes; the result then depends on the clock.", low=1e-6)
@@ -181,8 +182,13 @@ class NetworkAlgorithm(Algorithm):
 
 
 @dataclass(frozen=True)
-class SelfPlay(Algorithm):
+class PlaysItself(Algorithm):
     """An algorithm that can learn from several seats of one game."""
+
+
+@dataclass(frozen=True)
+class SelfPlay(PlaysItself):
+    """One that meets a league: bots, its past policies and itself."""
 
     bot_share: float = share(0.3, "The share of self-play games that are against bots.")
     pool_share: float = share(0.3, "The share against past policies. The rest are against itself.")

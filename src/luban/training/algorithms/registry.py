@@ -6,13 +6,14 @@ from typing import Any
 
 from luban.errors import InputError
 from luban.training.algorithms.algorithm import Algorithm
+from luban.training.algorithms.alphazero import AlphaZero
 from luban.training.algorithms.dqn import DQN
 from luban.training.algorithms.ppo import PPO
 from luban.training.algorithms.q import Q
 from luban.training.algorithms.sac import SAC
 from luban.training.policies.own_parts import is_own, own_class
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"q": Q, "sac": SAC, "ppo": PPO, "dqn": DQN}
+ALGORITHMS: dict[str, type[Algorithm]] = {"q": Q, "sac": SAC, "alphazero": AlphaZero, "ppo": PPO, "dqn": DQN}
 
 
 def algorithm_named(algo: str) -> type[Algorithm]:

@@ -93,3 +93,16 @@ class Decoder:
                 control += leaf.size
             parts.append(part.astype(leaf.dtype).reshape(-1, *leaf.shape))
         return tuple(parts)
+
+    def inverse(self, parts: Arrays) -> HeadAction:
+        """From the arrays of the action space. Where there are no choices or controls, they have no rows."""
+        rows = len(parts[0])
+        choices, controls = [np.empty((rows, 0), int)], [np.empty((rows, 0))]
+        for leaf, part, (middle, half), (low, _) in zip(
+            self.leaves, parts, self.ranges, self.bounds, strict=True
+        ):
+            if leaf.discrete:
+                choices.append(part.reshape(rows, -1) - low)
+            else:
+                controls.append((part.reshape(rows, -1) - middle) / np.maximum(half, 1e-30))
+        return HeadAction(np.concatenate(choices, 1).T, np.concatenate(controls, 1).T)

@@ -95,6 +95,7 @@ class PolicySpec:
     network: str = STANDARD
     entity_layers: tuple[int, ...] = ()  # the widths of the encoder of sets
     squashed: bool = False  # whether controls go through tanh, with a spread that the network gives
+    game_value: bool = False  # whether tanh of the last output is the mover's expected outcome
 
     @property
     def action_outputs(self) -> int:

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from luban.training.plan import Plan
+from luban.training.searching import UPPER_BOUND
 from luban.training.scoring.scores import Evaluation, Interval
 from luban.training.session import Update
 
@@ -74,6 +75,10 @@ def details(evaluation: Evaluation) -> list[str]:
         f"in {seat['episodes']} games."
         for seat in evaluation.seats
     ]
+    if evaluation.search:
+        lines.append(f"Each move followed a search of {evaluation.search:,} simulations.")
+    if evaluation.upper_bound:
+        lines.append(UPPER_BOUND)
     if evaluation.openings:
         steps = f"{evaluation.openings} random step{'s' * (evaluation.openings > 1)}"
         lines.append(f"Each game began with {steps}, so that the games differ.")

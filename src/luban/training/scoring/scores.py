@@ -100,6 +100,8 @@ class Evaluation:
     cut_episodes: int = 0  # ended by `episode_limit`, and not by the env
     distinct_games: int | None = None  # those that the intervals count
     openings: int | None = None  # the random steps that began each game
+    search: int | None = None  # the simulations before each move
+    upper_bound: bool | None = None  # whether a search could see what an agent cannot
 
     @classmethod
     def of(cls, episodes: Episodes, opponent: str | None = None) -> "Evaluation":

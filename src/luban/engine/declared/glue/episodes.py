@@ -8,6 +8,8 @@ UPDATE_STATUS = "env._status = env._finished + 2 * (env._steps >= env._limit)"  
 def write(out: Writer) -> None:
     for function in (_start, _look, _advance, _pay, _reply):
         function(out)
+    if "redraw_hidden" in out.blueprint.hooks:
+        _redraw(out)
     if out.blueprint.mode.solo:
         _open_solo(out)
         _step_solo(out)
@@ -32,6 +34,12 @@ def _start(out: Writer) -> None:
                 out.add(f"env._value_{name} = {low}")
                 out.add(f"if {low} != {high}: env._value_{name}, env._redraw = env.rng.{draw}, True")
         out.run("reset", "env.reset()")
+
+
+def _redraw(out: Writer) -> None:
+    with out.block("def redraw(env, io)"):
+        out.add("seat = env.turn")
+        out.run("redraw_hidden", out.call("redraw_hidden"))
 
 
 def _look(out: Writer) -> None:

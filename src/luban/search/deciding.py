@@ -1,0 +1,105 @@
+"""Decides for live copies of an env: picks the planner, and keeps it from what an agent cannot know."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from luban.errors import InputError
+from luban.search import tree
+from luban.search.leaves import LONGEST_PLAYOUT, Guide, estimator_for
+from luban.search.opening import require_no_secret, simulator_for
+from luban.search.sampling import Sampler
+from luban.search.simulator import CannotSearch, as_rows, fresh_streams, mapped
+
+GAME_DISCOUNT = 0.997  # so that a quick win is preferred, and a slow loss
+HORIZON = 200  # the steps that a future of one seat is played for
+MOST_GUESSES = 32  # at what is hidden; each gets a tree of its own
+MOST_FUTURES_AT_ONCE = 1 << 14
+
+
+class Decision(NamedTuple):
+    """Each array has a row for each copy. Values are returns of the seat that is to move."""
+
+    actions: Any
+    value: np.ndarray
+    visits: np.ndarray | None  # [copies, choices], where a tree was searched
+    values: np.ndarray | None  # likewise, and NaN for a choice that was not tried
+    is_upper_bound: bool  # whether the search could see what an agent cannot
+
+
+class Search:
+    def __init__(
+        self,
+        env: Any,
+        simulations: int,
+        guide: Guide | None,
+        rng: np.random.Generator,
+        upper_bound: bool = False,
+    ) -> None:
+        if isinstance(simulations, bool) or not isinstance(simulations, int | np.integer) or simulations < 1:
+            raise InputError(
+                f"the number of simulations must be a whole number from 1 up, not {simulations!r}"
+            )
+        simulator = self.simulator = simulator_for(env)
+        self.env, self.simulations, self.guide, self.rng = env, int(simulations), guide, rng
+        self.upper_bound, self.redraws = upper_bound, simulator.redraws and not upper_bound
+        if not upper_bound:
+            require_no_secret(simulator, ", or ask for an upper bound with --upper-bound or upper_bound=True")
+        self._sampler = Sampler(simulator, guide, rng, HORIZON) if simulator.seats == 1 else None
+
+    def decide(self, copies: Any = slice(None)) -> Decision:
+        states = self.simulator.states_of(self.env)[copies]
+        self.simulator.load(states, fresh_streams(self.rng, len(states)))
+        if self.simulator.look(len(states)).ended.any():
+            raise InputError("there is nothing to decide in an episode that has ended; reset it first")
+        worlds = self._guesses(states) if self.redraws else states[:, None]
+        if self._sampler:
+            self._sampler.forget(keep=states)
+            step = max(1, MOST_FUTURES_AT_ONCE // self.simulations)
+            parts = [
+                self._sample(self._sampler, states[at : at + step]) for at in range(0, len(states), step)
+            ]
+            actions, value = mapped(lambda *arrays: np.concatenate(arrays), *parts)
+            return Decision(actions, value, None, None, self.upper_bound)
+        return self._grow_trees(worlds)
+
+    def _sample(self, sampler: Sampler, states: np.ndarray) -> tuple[Any, np.ndarray]:
+        tree.trees_that_fit(self.simulator, 4 * states.shape[1] + HORIZON, self.simulations)
+        return sampler.decide(states, self.simulations, self.redraws)
+
+    def _guesses(self, states: np.ndarray) -> np.ndarray:
+        """[copies, guesses, words]: states that the mover cannot tell from the true one."""
+        simulator, guesses = self.simulator, int(np.clip(np.sqrt(self.simulations / 2), 1, MOST_GUESSES))
+        rows = np.arange(len(states) * guesses)
+        simulator.load(states[rows // guesses], fresh_streams(self.rng, len(rows)))
+        before = as_rows(simulator.look(len(rows)).movers(rows))
+        is_noisy = simulator.save(len(rows))[1].any()
+        after = as_rows(simulator.look(len(rows), redraw=True).movers(rows))
+        if not is_noisy and not np.array_equal(before, after):
+            reason = "`redraw_hidden` changed the mover's observation or legal actions, which it must keep"
+            raise CannotSearch(simulator.name, reason)
+        worlds = simulator.save(len(rows))[0].reshape(len(states), guesses, -1)
+        return worlds[:, :1] if (worlds == worlds[:, :1]).all() else worlds
+
+    def _grow_trees(self, worlds: np.ndarray) -> Decision:
+        simulator, (copies, guesses, words) = self.simulator, worlds.shape
+        states, each = worlds.reshape(-1, words), self.simulations // guesses
+        step = min(len(states), tree.trees_that_fit(simulator, words, each))
+        forest = tree.Forest(
+            simulator, step, words, each, tree.PUCT if self.guide else tree.UCT, GAME_DISCOUNT
+        )
+        estimator = estimator_for(self.guide, self.rng, GAME_DISCOUNT, LONGEST_PLAYOUT)
+        parts = [
+            forest.search(states[at : at + step], estimator, self.rng) for at in range(0, len(states), step)
+        ]
+        roots = tree.Roots(*map(np.concatenate, zip(*parts, strict=True)))
+
+        def summed(array: np.ndarray) -> np.ndarray:
+            return array.reshape(copies, guesses, -1).sum(1)
+
+        shares, tried = summed(tree.preferences(roots, simulator.is_decisive)), summed(roots.visits > 0)
+        values = np.where(tried > 0, summed(roots.values) / np.maximum(tried, 1), np.nan)
+        actions = (shares + 1e-6 * np.nan_to_num(values) * (shares > 0)).argmax(1)
+        return Decision(
+            actions, values[np.arange(copies), actions], summed(roots.visits), values, self.upper_bound
+        )

@@ -1,0 +1,65 @@
+"""Ways to estimate a new leaf: by playing on, or by asking a network."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from luban.search import kernels
+from luban.search.simulator import Seen, Simulator
+
+LONGEST_PLAYOUT = 1000  # steps
+NO_LOGITS = np.empty((0, 0), np.float32)
+
+
+class Estimate(NamedTuple):
+    logits: np.ndarray  # [rows, choices] float32, or `NO_LOGITS`
+    values: np.ndarray  # [rows, seats] float64
+
+
+class Guide(Protocol):
+    """A trained policy, as a search asks it. It is given the mover's observations and masks."""
+
+    def appraise(self, obs: Any, masks: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Logits as [rows, choices] and, if it has them, the mover's values in a game of two."""
+
+    def propose(self, obs: Any, masks: np.ndarray, drawn: np.ndarray, rng: np.random.Generator) -> Any:
+        """Its best actions, but a draw from the policy in the rows that are `drawn`."""
+
+
+# Is given the simulator, what its first copies show, and those of them to estimate. It may step them.
+Estimator = Callable[[Simulator, Seen, np.ndarray], Estimate]
+# Is given what some copies show, the rows among them that go on, and their copy numbers. It gives actions.
+Mover = Callable[[Seen, np.ndarray, np.ndarray], Any]
+
+
+def play_out(
+    simulator: Simulator, seen: Seen, rows: np.ndarray, move: Mover, discount: float, steps: int
+) -> np.ndarray:
+    """Step the copies `rows` until they end, and give what each seat earns, as [all rows, seats]."""
+    totals, ids = np.zeros(seen.rewards.shape), rows
+    for step in range(steps):
+        if not len(ids):
+            break
+        seen = simulator.step(ids, move(seen, rows, ids))
+        rows = kernels.collect(totals, ids, seen.rewards, seen.ended, discount**step)
+        ids = ids[rows]
+    return totals
+
+
+def estimator_for(guide: Guide | None, rng: np.random.Generator, discount: float, steps: int) -> Estimator:
+    """The guide's values or, where it has none, one playout by the guide. With no guide it is at random."""
+
+    def move(seen: Seen, rows: np.ndarray, _: np.ndarray) -> Any:
+        if guide:
+            return guide.propose(*seen.movers(rows), np.ones(len(rows), bool), rng)
+        return kernels.draw_legal(seen.masks, seen.turn, rows, rng.random(len(rows)))
+
+    def estimate(simulator: Simulator, seen: Seen, rows: np.ndarray) -> Estimate:
+        logits, own = guide.appraise(*seen.movers(rows)) if guide else (NO_LOGITS, None)
+        if own is None:
+            return Estimate(logits, play_out(simulator, seen, rows, move, discount, steps)[rows])
+        first = (own * (1 - 2 * seen.turn[rows])).astype(float)
+        return Estimate(logits, np.stack([first, -first], 1))
+
+    return estimate

@@ -22,7 +22,10 @@ RUNS = {
     "rows": ("crowds:Rows", {"steps": 1024}),
     "dqn": ("tiny:Recall", {"steps": 1024, "algo": "dqn"}),
     "luban": ("rules:Walk", {"steps": 30_000, "bins": 10}),
-    "alphazero": ("../../examples/libraries/nim:Nim", {"steps": 512, "algo": "alphazero", "num_envs": 16, "hidden": (8,)}),
+    "alphazero": (
+        "../../examples/libraries/nim:Nim",
+        {"steps": 512, "algo": "alphazero", "num_envs": 16, "hidden": (8,)},
+    ),
     "game": ("outside_game:HighCard", {"steps": 4096}),
 }
 VALUES = {

@@ -86,7 +86,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ("CartPole-v1", {"gamma": 1.5}, "gamma must be a number from 0 to 1"),
         ("CartPole-v1", {"gamma": float("nan")}, "gamma must be a number"),
         ("CartPole-v1", {"steps": 10.5}, "steps must be a whole number"),
-        ("CartPole-v1", {"algo": "a2c"}, "one of dqn, ppo, q, sac"),
+        ("CartPole-v1", {"algo": "a2c"}, "one of alphazero, dqn, ppo, q, sac"),
         ("CartPole-v1", {"algo": "sac"}, "sac needs continuous actions"),
         ("Pendulum-v1", {"algo": "dqn"}, "dqn needs one Discrete action"),
         ("CartPole-v1", {"algo": "dqn", "clip": 0.1}, "clip belongs to ppo"),

@@ -65,7 +65,8 @@ def _part_ways(simulator: Simulator, left: np.ndarray, right: np.ndarray, rng: n
     for _ in range(4 * MOST_STEPS):
         actions = simulator.random_actions(rng, seen.movers(rows[: len(rows) // 2])[1])
         seen = simulator.step(ids, mapped(lambda part: np.concatenate([part, part]), actions))
-        if not np.allclose(*np.split(np.c_[seen.rewards, seen.ended], 2)):
+        one, other = np.split(np.c_[seen.rewards, seen.ended], 2)
+        if not np.allclose(one, other):
             return True
         rows = np.flatnonzero(~seen.ended)
         if not len(ids := ids[rows]):

@@ -86,7 +86,9 @@ class Planner:
         guide = PolicyGuide(policy) if policy else None
         self._search = Search(self.env, simulations, guide, np.random.default_rng(seed), upper_bound)
         if policy:
-            require_readable(policy.interface, Interface.of(self.env, policy.interface.masked), "the policy", False)
+            require_readable(
+                policy.interface, Interface.of(self.env, policy.interface.masked), "the policy", False
+            )
         self.last: Decision | None = None
 
     def decide(self, copies: Any = slice(None)) -> Any:

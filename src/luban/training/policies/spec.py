@@ -95,6 +95,7 @@ class PolicySpec:
     network: str = STANDARD
     entity_layers: tuple[int, ...] = ()  # the widths of the encoder of sets
     squashed: bool = False  # whether controls go through tanh, with a spread that the network gives
+    levels: bool = False  # whether readings with a few whole values also get a flag for each value
     game_value: bool = False  # whether tanh of the last output is the mover's expected outcome
 
     @property

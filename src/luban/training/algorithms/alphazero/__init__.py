@@ -29,13 +29,17 @@ class AlphaZero(NetworkAlgorithm, PlaysItself):
 
     def completed(self, traits: Traits) -> Self:
         if not (traits.self_play and traits.in_turns and traits.seats == 2 and traits.team == 1):
-            raise InputError("alphazero needs a game of two opposed seats in turns, with no fixed opponent. Use ppo")
+            raise InputError(
+                "alphazero needs a game of two opposed seats in turns, with no fixed opponent. Use ppo"
+            )
         if traits.search_obstacle:
             raise InputError(f"alphazero cannot search this game: {traits.search_obstacle}. Use ppo")
         return super().completed(traits)
 
     def policy_spec(self, interface: Interface) -> PolicySpec:
-        return replace(super().policy_spec(interface), shared=True, game_value=True)
+        return replace(
+            super().policy_spec(interface), shared=True, game_value=True, levels=not interface.sets
+        )
 
     def model(self) -> str:
         return f"{super().model()}, {self.simulations} simulations a move"

@@ -39,7 +39,8 @@ class AlphaZeroLearner(NetworkLearner):
 
     def update(self, pace: float, progress: float) -> tuple[int, dict[str, float]]:
         options, weights, scales = self.options, self.state["actor"], self.normaliser.scales()
-        steps, report = options.num_envs * options.rollout, {}
+        steps = options.num_envs * options.rollout
+        report: dict[str, float] = {}
         with ThreadPoolExecutor(1) as worker:
             lesson = None
             if self._added:

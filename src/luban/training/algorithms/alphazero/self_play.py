@@ -19,7 +19,7 @@ from luban.training.policies.networks.layers import Weights
 from luban.training.policies.spec import PolicySpec
 from luban.training.stepping.games import GameStepper
 
-TRACE = 0.8  # how much of a value's target comes from the moves after it
+TRACE = 0.9  # how much of a value's target comes from the moves after it
 OPENING_SHARE = 0.25  # of a game's usual length: the most random moves that it begins with
 STRAY_MOVES = 0.03  # the share of later moves that are random, so that mistakes are met too
 
@@ -40,12 +40,12 @@ class NetworkGuide:
 
     def __init__(self, spec: PolicySpec, rows: int) -> None:
         self.spec, self.rows, network = spec, rows, network_for(spec)
-        self._apply = jax.jit(lambda weights, obs: network.apply(JAX, *weights, obs)[0].T)
+        self._apply = jax.jit(lambda weights, scales, obs: network.apply(JAX, weights, scales, obs)[0].T)
 
     def appraise(self, obs: Any, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = centred(self.spec, split(self.spec.interface.observations, obs))
         padded = tuple(part.take(np.arange(self.rows), 0, mode="clip") for part in parts)
-        outputs = np.asarray(self._apply(self.weights, padded))[: len(masks)]
+        outputs = np.asarray(self._apply(*self.weights, padded))[: len(masks)]
         return outputs[:, :-1].copy(), np.tanh(outputs[:, -1])
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from luban.spaces.leaves import Arrays, Leaf
 from luban.training.policies import features
 from luban.training.policies.networks.layers import Backend, Layer, Weights
-from luban.training.policies.spec import PolicySpec
+from luban.training.policies.spec import PolicySpec, Sensor
 
 LARGEST_FINAL_MAP = 40  # cells
 
@@ -30,6 +32,28 @@ class Flat:
 
     def __call__(self, backend: Backend, weights: Weights, scales: Weights, obs: Arrays) -> Any:
         return features.standardised(backend.xp, self.spec, scales, obs)
+
+
+class Levels:
+    """A flag for each whole value of the readings that have a few, as the cells of a board do.
+
+    From one number for "theirs, empty, mine", plain layers learn patterns several times more slowly.
+    """
+
+    def __init__(self, index: int, leaf: Leaf, sensors: tuple[Sensor, ...]) -> None:
+        self.index, self.size, flags = index, leaf.size, []
+        for at, (low, high, is_scaled) in enumerate(sensors):
+            if low.is_integer() and high.is_integer() and 2 <= high - low < features.MOST_TILE_KINDS:
+                scale, shift = ((high - low) / 2, (high + low) / 2) if is_scaled else (1, 0)
+                flags += [(at, scale, level - shift) for level in range(int(low), int(high) + 1)]
+        self.width, self.places = len(flags), np.array([at for at, _, _ in flags], np.int64)
+        _, self.scales, self.levels = np.array(flags, np.float32).reshape(-1, 3).T
+        self.layers: dict[str, Layer] = {}
+
+    def __call__(self, backend: Backend, weights: Weights, scales: Weights, obs: Arrays) -> Any:
+        xp, numbers = backend.xp, obs[self.index].reshape(-1, self.size).astype(np.float32)
+        gaps = xp.take(numbers, self.places, 1) * self.scales - self.levels
+        return xp.maximum(gaps * gaps * -3.0 + 2.0, -1.0)  # 2 at the level, and -1 at the others
 
 
 @dataclass(frozen=True)
@@ -63,7 +87,13 @@ class Grid:
 def encoders_for(spec: PolicySpec) -> list[Encoder]:
     leaves = enumerate(spec.interface.observations)
     grids = [Grid(index, leaf) for index, leaf in leaves if features.is_convolved(spec, leaf)]
-    return [encoder for encoder in list[Encoder]([Flat(spec), *grids]) if encoder.width]
+    sensors = enumerate(zip(spec.interface.observations, spec.interface.sensors or (), strict=False))
+    levels = [Levels(index, *pair) for index, pair in sensors if spec.levels and _is_vector(pair[0])]
+    return [encoder for encoder in list[Encoder]([Flat(spec), *grids, *levels]) if encoder.width]
+
+
+def _is_vector(leaf: Leaf) -> bool:
+    return len(leaf.shape) == 1 and not leaf.discrete
 
 
 def _convolutions(leaf: Leaf) -> Iterator[Convolution]:

@@ -19,7 +19,7 @@ COMMANDS = {
     "compare": ("luban.cli.envs:compare", "Say whether a port behaves as its original."),
     "bench": ("luban.cli.envs:bench", "Measure steps per second by batch size."),
     "train": ("luban.cli.train:train", "Train an agent."),
-    "eval": ("luban.cli.train:evaluate", "Measure a trained policy on fresh seeds."),
+    "eval": ("luban.cli.train:evaluate", "Measure and compare policies and bots on fresh seeds."),
     "play": ("luban.cli.envs:play", "Watch a policy or play yourself."),
     "sweep": ("luban.cli.sweep:sweep", "Train over seeds, options and settings, and rank the results."),
     "export": ("luban.cli.train:export", "Write a policy as ONNX."),

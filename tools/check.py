@@ -37,7 +37,7 @@ if __name__ == "__main__":
     venv.create(ROOT / ".venv", symlinks=os.name != "nt", with_pip=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start many processes
     run("pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", "torch==2.13.0", "uv")
-    install("--editable", ".[test,sb3,tianshou,onnx]", "gymnasium>1.2.2")
+    install("--editable", ".[test,sb3,tianshou,onnx,tables]", "gymnasium>1.2.2")
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("mypy")

@@ -7,7 +7,7 @@ from luban.adapters.registry import register
 from luban.envs import register_shipped
 from luban.errors import DefinitionError, InputError, LubanError
 from luban.model.actions import Continuous, Discrete, Heads
-from luban.model.env import Env, bot
+from luban.model.env import Env, bot, safeguard
 from luban.model.fields import (
     Array,
     Range,
@@ -20,6 +20,7 @@ from luban.model.fields import (
     reward,
     setting,
     table,
+    window,
 )
 from luban.model.rng import Rng
 from luban.model.struct import Struct
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from luban.render.window import Keys as Keys
     from luban.training.policies.export import export as export
     from luban.training.runs import load as load
+    from luban.training.runs.controller import Controller as Controller
     from luban.training.scoring.evaluation import evaluate as evaluate
     from luban.training.searching import Planner as Planner
     from luban.training.train import train as train
@@ -66,6 +68,7 @@ _LAZY = {
     "rllib_config": "luban.adapters.trainers",
     "train": "luban.training.train",
     "evaluate": "luban.training.scoring.evaluation",
+    "Controller": "luban.training.runs.controller",
     "load": "luban.training.runs",
     "Planner": "luban.training.searching",
     "export": "luban.training.policies.export",
@@ -101,8 +104,10 @@ __all__ = [
     "persistent",
     "register",
     "reward",
+    "safeguard",
     "setting",
     "table",
+    "window",
 ]
 
 

@@ -94,4 +94,5 @@ def test_the_options_that_change_only_the_result(run):
 
 
 def test_no_option_is_left_out():
-    assert set(options_of()) == {"eval_episodes", "media", "stochastic", "network"}.union(*VALUES.values())
+    tested_elsewhere = {"eval_episodes", "media", "stochastic", "network", "split", "limit", "tune"}
+    assert set(options_of()) == tested_elsewhere.union(*VALUES.values())

@@ -113,10 +113,18 @@ def train(
 
 
 def evaluate(
-    run: Path,
+    run: str,
     /,
     *,
-    episodes: int = 100,
+    episodes: int | None = None,
+    against: Annotated[list[str] | None, Parameter(negative=())] = None,
+    period: Literal["training", "validation", "test"] | None = None,
+    repeats: int | None = None,
+    split: str | None = None,
+    tune: str | None = None,
+    limit: str | None = None,
+    per_episode: Path | None = None,
+    trajectories: Path | None = None,
     opponent: str | None = None,
     openings: int | None = None,
     search: int | None = None,
@@ -132,14 +140,31 @@ def evaluate(
     interpreted: Interpreted = False,
     json: Switch = False,
 ) -> None:
-    """Measure a trained policy on fresh seeds.
+    """Measure and compare policies, bots and other players on fresh seeds.
 
     Parameters
     ----------
     run
-        A run folder. With --target, also a policy file, or search:N for a search with no policy.
+        A run folder. With --target, also a bot's name, file.py:function, an SB3 .zip, a policy file, or
+        search:N for a search with no policy.
     episodes
-        How many to play.
+        How many to play. By default 100, or each window of the data.
+    against
+        Another player of any of those kinds, for the same episodes. Repeatable.
+    period
+        The part of split data to play. By default, the test.
+    repeats
+        How often each window of the data is played.
+    split
+        The dates on which validation and test begin, or three shares. By default, the run's.
+    tune
+        Settings to try for the bots, such as margin=1,1.5,2. By default, as the run tuned them.
+    limit
+        Bounds on the means of metrics, such as short<=0.01. By default, the run's.
+    per_episode
+        Write each episode's results to this .csv or .parquet file.
+    trajectories
+        Write every step to this .csv or .parquet file.
     opponent
         In a game: a bot's name, another run, or search:N.
     openings
@@ -165,12 +190,22 @@ def evaluate(
     json
         Print one JSON object and nothing else.
     """
+    from luban.training.runs.sheets import require_writable, write_frame
     from luban.training.scoring.evaluation import evaluate
 
+    for path in filter(None, (per_episode, trajectories)):
+        require_writable(path)
     with _stdout_to_stderr() if json else nullcontext():
         result = evaluate(
             run,
             episodes,
+            against=against or (),
+            period=period,
+            repeats=repeats,
+            split=split,
+            tune=tune,
+            limit=limit,
+            trajectories=bool(trajectories),
             opponent=opponent,
             openings=openings,
             search=search,
@@ -184,15 +219,22 @@ def evaluate(
             network=network,
             discretise=load_target(discretise).creator if discretise else None,
         )
+    if per_episode:
+        write_frame(result.per_episode, per_episode)
+    if trajectories:
+        write_frame(result.trajectories, trajectories)
     if json:
         print(json_module.dumps(result.to_json()))
         return
     from luban.training.runs.display import Display, details, results_table
+    from luban.training.runs.verdict import limit_lines, versus
 
     display = Display(quiet=False)
-    label = f"vs {result.opponent}" if result.opponent else "search" if result.search else which
-    display.console.print(results_table({f"{label} (upper bound)" if upper_bound else label: result}))
-    display.say("\n".join(["", *details(result)]).rstrip())
+    name = f"vs {result.opponent}" if result.opponent and not result.against else result.name
+    name = f"{name} (upper bound)" if upper_bound else name
+    display.console.print(results_table({name: result, **result.against}))
+    lines = [*details(result), *(versus(*pair) for pair in result.against.items()), *limit_lines(result)]
+    display.say("\n".join(["", *lines]).rstrip())
 
 
 def export(

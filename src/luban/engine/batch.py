@@ -42,6 +42,7 @@ class Batch(State):
         max_episode_steps: int | None = None,
         count_clipped: bool = False,
         strict_masks: bool = False,
+        table_rows: tuple[int, int] | None = None,
         **values: Any,
     ) -> None:
         for name, number in ("num_envs", count), ("threads", threads):
@@ -54,12 +55,15 @@ class Batch(State):
         ):
             if flag not in (True, False):
                 raise InputError(f"{name} must be true or false, not {flag!r}")
-        blueprint = self.blueprint = Blueprint(cls, values, Mode(solo, count_clipped, strict_masks))
+        blueprint = self.blueprint = Blueprint(
+            cls, values, Mode(solo, count_clipped, strict_masks), table_rows
+        )
         self.count, self.compiled = int(count), bool(compiled and cls.compiled)
         self.limit = _step_limit(blueprint, max_episode_steps)
         self._options: dict[str, Any] = {"solo": solo, "compiled": compiled, "threads": threads}
         self._options |= {"max_episode_steps": max_episode_steps, "count_clipped": count_clipped}
-        self._options |= {"strict_masks": strict_masks, **blueprint.constants, **blueprint.tables}
+        self._options |= {"strict_masks": strict_masks, **blueprint.constants, **blueprint.whole_tables}
+        self._options |= {"table_rows": table_rows} if blueprint.windows else {}
         settings = {
             name: values.get(name, blueprint.settings[name].default) for name in blueprint.open_settings
         }
@@ -174,6 +178,19 @@ class Batch(State):
         asked.T[...] = np.reshape([numbers[name] for name in names.flat], names.shape).T
         self._call(Op.SUGGEST, None, [None] * len(blueprint.outputs), (choices, controls, asked))
         return actions_from(blueprint, choices, controls)
+
+    def safeguarded(self, actions: Any) -> Any:
+        """The action that `step` would receive in a batch of one copy, with its controls unrounded."""
+        blueprint = self.blueprint
+        choices, controls = (
+            part if part is None else part.copy() for part in action_columns(blueprint, actions, (1,))
+        )
+        if blueprint.safeguard:
+            asked = np.array([len(blueprint.bots)])
+            self._call(Op.SUGGEST, None, [None] * len(blueprint.outputs), (choices, controls, asked))
+        if not blueprint.action.mixed:
+            return (choices if controls is None else controls)[0]  # type: ignore[index]
+        return {name: part[0] for name, part in actions_from(blueprint, choices, controls, float).items()}  # type: ignore[arg-type]
 
     def _rows_for(self, ids: Ids) -> Rows:
         return self.outputs.for_all() if ids is None else self.outputs.for_some(len(ids))

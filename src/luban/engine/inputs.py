@@ -32,9 +32,11 @@ def action_columns(blueprint: Blueprint, actions: Any, rows: tuple[int, ...]) ->
     return np.stack(choices, axis=-1), np.concatenate(controls, axis=-1)
 
 
-def actions_from(blueprint: Blueprint, choices: np.ndarray, controls: np.ndarray) -> Any:
+def actions_from(
+    blueprint: Blueprint, choices: np.ndarray, controls: np.ndarray, dtype: Any = np.float32
+) -> Any:
     """The columns as actions in the agent's own form."""
-    layout, controls = blueprint.action, controls.astype(np.float32)
+    layout, controls = blueprint.action, controls.astype(dtype)
     if not layout.mixed:
         return choices if layout.heads[0].discrete else controls
     ends = np.cumsum([head.size for head in layout.heads if not head.discrete])

@@ -11,8 +11,9 @@ import numpy as np
 
 from luban.engine.contract import Failure, Flag, Op, Result, Status, Unit
 from luban.engine.declared.blueprint import Blueprint
+from luban.engine.declared.table_views import table_view
 from luban.engine.memory.storage import Storage
-from luban.engine.memory.views import Memory, numbers, view_of
+from luban.engine.memory.views import Memory, view_of
 
 
 def view_env(blueprint: Blueprint, words: np.ndarray) -> Any:
@@ -20,7 +21,7 @@ def view_env(blueprint: Blueprint, words: np.ndarray) -> Any:
     env = view_of(blueprint.record, Memory(words.data.cast("B")))
     vars(env).update(
         {
-            name: numbers(table, blueprint.record.tables[name].item, name)
+            name: table_view(table, blueprint.record.tables[name], name)
             for name, table in blueprint.tables.items()
         }
     )
@@ -35,14 +36,14 @@ class Interpreter:
         self._columns = [
             (column.name, math.prod(column.shape)) for column in (*blueprint.inputs, *blueprint.outputs)
         ]
-        self._envs: dict[int, Any] = {}
+        self.envs: dict[int, Any] = {}
         self._opened: dict[int, set[str]] = {}  # the object fields that `open` assigned
         self._failures: dict[int, Failure] = {}
         self._author_files = {rule.function.__code__.co_filename for rule in blueprint.reach.rules}
 
     def env(self, words: np.ndarray, index: int) -> Any:
-        if index not in self._envs:
-            env = self._envs[index] = view_env(self.blueprint, words[index, :, 0])
+        if index not in self.envs:
+            env = self.envs[index] = view_env(self.blueprint, words[index, :, 0])
             defaults = {field.name: copy.deepcopy(field.field.default) for field in self.blueprint.objects}
             vars(env).update(defaults)
             if not self.blueprint.cls.compiled and callable(getattr(env, "open", None)):
@@ -51,7 +52,7 @@ class Interpreter:
             self._opened[index] = {
                 name for name, value in defaults.items() if getattr(env, name) is not value
             }
-        return self._envs[index]
+        return self.envs[index]
 
     def objects(self, storage: Storage, index: int) -> dict[str, Any]:
         """The object fields of one copy."""
@@ -108,14 +109,14 @@ class Interpreter:
     def _clear_objects(self, index: int) -> None:
         for field in self.blueprint.objects:
             if not field.field.persist and field.name not in self._opened[index]:
-                setattr(self._envs[index], field.name, copy.deepcopy(field.field.default))
+                setattr(self.envs[index], field.name, copy.deepcopy(field.field.default))
 
     def failures(self, storage: Storage) -> dict[int, Failure]:
         failures, self._failures = self._failures, {}
         return failures
 
     def close(self) -> None:
-        while self._envs:
-            _, env = self._envs.popitem()
+        while self.envs:
+            _, env = self.envs.popitem()
             if not self.blueprint.cls.compiled and callable(getattr(env, "close", None)):
                 env.close()

@@ -12,6 +12,7 @@ from gymnasium.error import ResetNeeded
 from luban.engine.contract import Status
 from luban.engine.declared.blueprint import Blueprint
 from luban.engine.declared.record import FIRST_LOCAL, NO_LIMIT
+from luban.engine.declared.table_views import table_view
 from luban.engine.inputs import copy_numbers
 from luban.engine.interpreter import view_env
 from luban.engine.memory.layout import WORD_BYTES
@@ -36,10 +37,21 @@ class State:
             self.storage.set(f"_value_{name}", self.storage.get(f"_low_{name}"))
         self.storage.set(FIRST_LOCAL, limit or NO_LIMIT)
         for name, table in blueprint.tables.items():
-            self.storage.set(f"_table_{name}", [table.ctypes.data, *table.shape])
+            self.use_table(name, table)
         self.storage.set("_status", Status.NEEDS_RESET)
         self._seed(None, secrets.randbits(63))
         self.unready = True  # some copy may need a reset
+
+    def use_table(self, name: str, table: np.ndarray) -> None:
+        """Let the rules read other rows, which must be C-ordered and have the table's dtype and columns."""
+        self.blueprint.tables[name] = table
+        self.storage.set(f"_table_{name}", [table.ctypes.data, *table.shape])
+        for env in getattr(self._runner, "envs", {}).values():
+            vars(env)[name] = table_view(table, self.blueprint.record.tables[name], name)
+
+    def reseed(self, ids: np.ndarray, seeds: np.ndarray) -> None:
+        """Start the copies' random streams as these seeds would, and leave their persistent fields."""
+        self.storage.set("rng._state", _streams(seeds), ids)
 
     def require_started(self, ids: Ids) -> None:
         if not self.unready:
@@ -70,7 +82,7 @@ class State:
         first, stream = record.episodic_bytes // WORD_BYTES, self.stream_word
         rows = np.empty((len(ids), stream + 1 - first), np.int64)
         rows[:, :-1] = np.frombuffer(record.defaults.tobytes(), np.int64)[first:stream]
-        rows[:, -1] = mix(mix(seeds) + np.uint64(1)).view(np.int64)
+        rows[:, -1] = _streams(seeds)
         self.storage.scatter(ids, rows, first)
 
     @property
@@ -194,6 +206,10 @@ class State:
             statuses = self.storage.get("_status", ids).astype(np.uint64)
             self.storage.set("_status", np.minimum(statuses, int(Status.NEEDS_RESET)), ids)
             self.unready = True
+
+
+def _streams(seeds: np.ndarray) -> np.ndarray:
+    return mix(mix(seeds.astype(np.uint64)) + np.uint64(1)).view(np.int64)
 
 
 def _is_seed(seed: Any) -> bool:

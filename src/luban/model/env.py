@@ -69,3 +69,12 @@ def bot(method: Function) -> Function:
     """
     method.is_bot = True  # type: ignore[attr-defined]
     return method
+
+
+def safeguard(method: Function) -> Function:
+    """Marks the method that corrects each action before `step`, in simulation and in a `luban.Controller`.
+
+    It changes its parameter `action` in place or, where the action is one `Discrete`, returns the choice.
+    """
+    method.is_safeguard = True  # type: ignore[attr-defined]
+    return method

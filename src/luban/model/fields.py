@@ -55,6 +55,18 @@ class Sight:
     key: str | None
 
 
+@dataclass(frozen=True)
+class Window:
+    """Which stretches of a table are episodes. Its numbers may be constants or formulas."""
+
+    table: Any
+    rows: Any
+    every: Any
+    at: Any
+    behind: Any
+    gaps: bool
+
+
 @dataclass(eq=False)
 class Field(Derived):
     role: Role = Role.STATE
@@ -65,6 +77,7 @@ class Field(Derived):
     sight: Sight | None = None
     persist: bool = False
     weight: float = 1.0
+    window: Window | None = None
     name: str = field(default="", repr=False)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -121,8 +134,22 @@ def constant(default: Any, *, low: Any = None, high: Any = None) -> Any:
 
 
 def table(default: Any = None) -> Any:
-    """A read-only array that all copies share. The default is an array or a `lambda env: ...`."""
+    """A read-only array that all copies share.
+
+    The default is an array, a DataFrame, a file's name or a `lambda env: ...`.
+    """
     return Field(Role.TABLE, default)
+
+
+def window(
+    table: Any, rows: Any, *, every: Any = None, at: Any = 0, behind: Any = 0, gaps: bool = False
+) -> Any:
+    """An int field that starts each episode at the first row of a window of `table`. The rules move it on.
+
+    An episode reads `rows` rows from there, and `behind` before it. Windows begin at row `at` and then
+    `every` so many rows, or daily where `at` is a time such as "12:00". None crosses a gap, unless `gaps`.
+    """
+    return Field(window=Window(table, rows, every, at, behind, gaps))
 
 
 def reward(weight: float = 1.0) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from luban.adapters.playing import declared_limit
@@ -19,6 +20,8 @@ from luban.training.policies.own_parts import is_own, own_class, take_in
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import Interface, PolicySpec
 from luban.training.runs.changes import check_fit, require_readable
+from luban.training.scoring.limits import limits_of
+from luban.training.scoring.periods import Periods
 from luban.training.seeds import Use, env_seed
 from luban.training.stepping.games import known_bots
 from luban.training.stepping.opening import World, is_game, is_self_play
@@ -27,7 +30,17 @@ from luban.training.stepping.watching import ends_by_itself, find_sets, find_tea
 from luban.training.storage import read_tensors, reading
 
 BUDGET = ("steps", "minutes", "early_stop")
-FOR_ANY_ALGO = ("gamma", "bots", "teams", "curriculum", "episode_limit", "eval_episodes")
+FOR_ANY_ALGO = (
+    "gamma",
+    "bots",
+    "teams",
+    "curriculum",
+    "episode_limit",
+    "eval_episodes",
+    "split",
+    "limit",
+    "tune",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,15 @@ class Plan:
     @property
     def self_play(self) -> bool:
         return is_self_play(self.target) and self.options.teams != TOGETHER
+
+    @cached_property
+    def periods(self) -> Periods:
+        return Periods(self.target, self.options.split)
+
+    def world(self) -> World:
+        """That of training."""
+        keys = [limit.metric for limit in limits_of(self.options.limit)]
+        return World(self.periods["training"], self.options.episode_limit, self.options.teams, keys)
 
     def record(self) -> dict[str, Any]:
         """The options that apply, as a run keeps them."""
@@ -126,6 +148,8 @@ def make_plan(
     options = complete(algorithm, traits, chosen)
     if "discount" in settings and target.takes_discount:
         target = target.with_settings(discount=options.gamma)
+    if traits.self_play and (options.limit or options.tune):
+        raise InputError("a limit or tuning needs one player, so name an opponent with --set opponent=NAME")
     for name in options.curriculum or ():
         if name not in settings:
             raise InputError(f"the curriculum names {name!r}, which is no setting. {suggest(name, settings)}")

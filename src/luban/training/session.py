@@ -19,6 +19,7 @@ from luban.training.policies.policy import Policy
 from luban.training.runs.changes import warn
 from luban.training.runs.metrics import Averages, MetricsLog
 from luban.training.scoring.judge import Findings, Judge
+from luban.training.scoring.limits import Multipliers
 from luban.training.scoring.scores import selected
 from luban.training.seeds import Use, env_seed, generator
 from luban.training.stepping.opening import World
@@ -75,6 +76,7 @@ class Session:
             self._follow_curriculum()
             self.stepper.restart(seed)
         self.usual_length = 0
+        self.multipliers: Multipliers | None = None
         self.latest: dict[str, float] = {}
         self.ending = "the budget was spent"
 
@@ -124,6 +126,9 @@ class Session:
         length = self.usual_length = round(findings.baselines["random"]["length_mean"])
         if self.plan.compiled:
             self.stepper.stagger(length, self.rng)
+        if self.judge.limits:
+            self.multipliers = Multipliers(self.judge.limits, findings.prices, self.judge.episodes)
+            self.stepper.watcher = self.multipliers
         findings.next_check = findings.next_check or min(4 * length * self.judge.episodes, options.steps / 10)
         averages, logged = Averages(), (budget.steps, budget.seconds)
         next_row, next_save = 0.0, budget.seconds + SECONDS_BETWEEN_CHECKPOINTS
@@ -188,6 +193,7 @@ class Session:
             episodes.pop("outcome", None)
         if self.stepper.clock >= self.usual_length:  # until then, only the short episodes have ended
             averages.add_episodes(episodes)
+            report |= self.multipliers.adjust(episodes, progress) if self.multipliers else {}
         averages.add(report)
 
     def _check(self, may_settle: bool) -> dict[str, float]:

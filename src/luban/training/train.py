@@ -17,10 +17,11 @@ from luban.training.plan import make_plan, resumed_plan
 from luban.training.result import TrainingResult
 from luban.training.runs.display import Display
 from luban.training.runs.media import CurvePainter, record_gif
-from luban.training.scoring.scores import Evaluation
+from luban.training.runs.report import write_report
+from luban.training.scoring.conclusion import conclude
+from luban.training.scoring.contest import Contest
 from luban.training.seeds import seeded_globals
 from luban.training.session import Callback, Session
-from luban.training.stepping.opening import World
 from luban.training.stepping.stepper import NotFiniteError
 from luban.training.storage import write_json, writing
 
@@ -72,7 +73,7 @@ def train(
             plan = make_plan(opened, given, recommended, discretise, start)
         painter = stack.enter_context(CurvePainter()) if plan.options.media else None
         stack.enter_context(plan.options.running())
-        world = stack.enter_context(World(plan.target, plan.options.episode_limit, plan.options.teams))
+        world = stack.enter_context(plan.world())
         session = Session(plan, world, folder if resume else None)
         if resume:
             session.review(folder)
@@ -86,23 +87,30 @@ def train(
             runs.start_in(folder)
         session.begin(folder, trained=start is not None)
         origin = runs.read_record(folder).get("init") if resume else init and str(Path(init).resolve())
-        runs.write_record(folder, plan.target, plan.spec.discretiser, options=plan.record(), init=origin)
+        typed = list(dict.fromkeys([*(runs.read_record(folder).get("given", ()) if resume else ()), *given]))
+        runs.write_record(
+            folder, plan.target, plan.spec.discretiser, options=plan.record(), init=origin, given=typed
+        )
         runs.keep_in_hand(folder, plan.target, *([load_target(plan.discretise)] if plan.discretise else []))
         display = Display(quiet)
         display.announce(plan, folder, session.learner.device)
         try:
             with display:
-                may_settle = not (callback or plan.options.curriculum)
+                may_settle = not (callback or plan.options.curriculum or plan.options.limit)
                 session.run([display.show, *([callback] if callback else [])], may_settle)
         except NotFiniteError as error:
             raise NotFiniteError(f"{error}. The last good policy is in {folder}") from None
         except KeyboardInterrupt:
             display.say(f"Interrupted. Go on from the last checkpoint with: luban train --resume {folder}")
             raise
-        result = _conclude(session)
+        result, contest = _conclude(session)
         if painter:
             painter.paint(folder)
-            problems = [record_gif(plan, result.policy, result.evaluation, folder), painter.wait()]
+            problems = [
+                record_gif(plan, result.policy, result.evaluation, folder),
+                write_report(result, contest),
+                painter.wait(),
+            ]
             for problem in filter(None, problems):
                 display.say(problem)
         display.summarise(result)
@@ -133,10 +141,10 @@ def _extend(session: Session, given: Mapping[str, Any]) -> None:
         session.ending = "it had already finished; give a larger --steps or --minutes to go on"
 
 
-def _conclude(session: Session) -> TrainingResult:
+def _conclude(session: Session) -> tuple[TrainingResult, Contest | None]:
     plan, judge, folder = session.plan, session.judge, session.folder
     policy = runs.load(folder / runs.BEST, discretise=plan.discretise)
-    ratings = {}
+    conclusion, ratings = conclude(plan, judge, policy), {}
     if plan.self_play:
         fitted = judge.ratings()
         ratings = fitted["bots"] | {"policy": fitted["policies"][str(judge.findings.best_steps)]}
@@ -147,10 +155,12 @@ def _conclude(session: Session) -> TrainingResult:
         session.budget.seconds,
         session.ending,
         policy,
-        judge.measure(policy),
-        {name: Evaluation(**fields) for name, fields in judge.findings.baselines.items()},
+        conclusion.evaluations,
+        conclusion.baselines,
         judge.threshold,
         ratings,
+        conclusion.periods,
+        any(check.get("kept") for check in judge.findings.checks) if judge.limits else None,
     )
     write_json(folder / runs.SUMMARY, {"target": plan.target.name, **result.to_json()})
-    return result
+    return result, conclusion.contest

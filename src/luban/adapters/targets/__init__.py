@@ -14,7 +14,6 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.wrappers import TimeLimit
@@ -24,11 +23,14 @@ from luban.adapters.one_slot import OneSlot
 from luban.adapters.registry import VECTOR_ENTRY_POINT
 from luban.adapters.targets.env_files import guarded, import_file
 from luban.adapters.targets.old_gym import registered_specs
-from luban.engine.declared.tables import NamedTable, column_names, matched
+from luban.engine.declared.settings import default_model, opened
 from luban.errors import InputError, suggest
 from luban.model.declarations import declarations_of
 from luban.model.env import Env
 from luban.model.fields import Role
+from luban.tables.frames import as_expected
+from luban.tables.matching import column_names, is_frame, matched
+from luban.tables.named import NamedTable
 
 PETTINGZOO = "{} is a PettingZoo env, which only `luban check` takes. To train it, write it as a Luban game"
 
@@ -69,15 +71,22 @@ class Target:
         return replace(self, settings={**self.settings, **settings, **self._tables_in(settings)})
 
     def _tables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Tables as a run can store them, with their column names, and matched to those they replace."""
-        plain = {name: np.asarray(value) for name, value in settings.items() if isinstance(value, NamedTable)}
-        if not settings:
-            return plain
-        return plain | {
-            name: matched(name, settings[name], _named(declared.field.default, self.settings.get(name)))
-            for name, declared in self.declarations.items()
-            if name in settings and declared.field.role is Role.TABLE
+        """Tables matched to those that they replace or, for an ordinary env, in the form that it expects."""
+        tables = {
+            name: as_expected(self.creator, name, value)
+            for name, value in settings.items()
+            if not self.luban_class and isinstance(value, NamedTable)
         }
+        for name, declared in self.declarations.items() if settings else ():
+            if name in settings and declared.field.role is Role.TABLE:
+                given, model = opened(settings[name]), None
+                if column_names(given):
+                    model = default_model(declared)
+                    model = (
+                        model if is_frame(model) or column_names(model) else self.settings.get(name, model)
+                    )
+                tables[name] = matched(name, given, model)
+        return tables
 
     def make(self, **options: Any) -> Any:
         """One env with today's interface, however old its class. Nothing is built or stepped for a trial."""
@@ -150,10 +159,6 @@ class Target:
         from luban.adapters.vector import BatchEnv
 
         return BatchEnv(self.luban_class, num_envs, **options)
-
-
-def _named(default: Any, earlier: Any) -> Any:
-    return default if hasattr(default, "iloc") or column_names(default) else earlier
 
 
 def load_target(

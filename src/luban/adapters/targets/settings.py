@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from luban.adapters.targets.tables import read_table
 from luban.errors import InputError
 from luban.model.fields import Range
+from luban.tables.files import read_table
 
 NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 WORDS = {"true": True, "false": False, "none": None}

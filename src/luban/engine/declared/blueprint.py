@@ -13,11 +13,14 @@ from luban.engine.declared.definition import Definition, Mode
 from luban.engine.declared.record import FIRST_LOCAL, lay_out_root
 from luban.engine.memory.layout import FLOAT, INT, Grid, Record
 from luban.model.env import Env
+from luban.tables.periods import Rows
 
 
 class Blueprint(Definition):
-    def __init__(self, cls: type[Env], values: Mapping[str, Any], mode: Mode) -> None:
-        super().__init__(cls, values, mode)
+    def __init__(
+        self, cls: type[Env], values: Mapping[str, Any], mode: Mode, table_rows: Rows | None = None
+    ) -> None:
+        super().__init__(cls, values, mode, table_rows)
         self.record: Record = lay_out_root(self)
 
     @cached_property

@@ -11,7 +11,8 @@ import numpy as np
 from luban.engine.capture import Reach
 from luban.engine.declared.observations import lay_out_observation
 from luban.engine.declared.settings import Constants, Setting, setting_of
-from luban.engine.memory.layout import FLOAT, INT, Planner, Scalar, is_object, scalar_of
+from luban.engine.declared.windows import STARTS, cut_beforehand, lay_out_windows
+from luban.engine.memory.layout import FLOAT, INT, Planner, Scalar, is_object, paths_in, scalar_of
 from luban.errors import DefinitionError, InputError, suggest
 from luban.model.actions import lay_out_action
 from luban.model.declarations import Declaration, declarations_of, mistake_in
@@ -19,6 +20,8 @@ from luban.model.derived import resolve
 from luban.model.env import Env
 from luban.model.fields import Range, Role
 from luban.model.rng import Rng
+from luban.tables.named import rows_of
+from luban.tables.periods import Rows, check_series
 
 MAX_SEATS = 1024
 HOOKS = ("reset", "step", "observe", "legal", "potential", "redraw_hidden")
@@ -33,6 +36,7 @@ OPTION_NAMES = {
     "strict_masks",
     "solo",
     "rules",
+    "table_rows",
 }
 OWNED_INFO_KEYS = {
     *("episode", "final_obs", "final_info", "final_observation", "terminal_observation", "env_id"),
@@ -50,17 +54,22 @@ class Mode:
 
 
 class Definition:
-    def __init__(self, cls: type[Env], values: Mapping[str, Any], mode: Mode) -> None:
+    def __init__(
+        self, cls: type[Env], values: Mapping[str, Any], mode: Mode, table_rows: Rows | None = None
+    ) -> None:
         if not (isinstance(cls, type) and issubclass(cls, Env)):
             raise InputError(f"expected a subclass of luban.Env, not {cls!r}")
         self.cls, self.mode = cls, mode
         self.declarations = declarations_of(cls)
         self._check_names()
-        self._constants = Constants(self.declarations, values)
+        self._constants = Constants(
+            self.declarations, values, cut_beforehand(self.declarations, values, table_rows)
+        )
         self.constants = {
             field.name: getattr(self._constants, field.name) for field in self._with(Role.CONSTANT)
         }
         self.tables = {field.name: getattr(self._constants, field.name) for field in self._with(Role.TABLE)}
+        self._fit_windows(table_rows)
         self.seats: int = self._count("seats", MAX_SEATS)
         self.max_steps: int | None = None if cls.max_steps is None else self._count("max_steps", 1 << 62)
         self.has_bot_seats = mode.solo and self.seats > 1
@@ -76,6 +85,7 @@ class Definition:
         self.hooks = {hook for hook in HOOKS if hasattr(cls, hook)}
         self.masked, self.shaped = "legal" in self.hooks, "potential" in self.hooks
         self.bots = ["random", *self._bots()]
+        self.safeguard = self._safeguard()
         self._check_signatures()
 
         planner = Planner(self._constants)
@@ -86,7 +96,7 @@ class Definition:
         self.rng = planner.struct(Rng)
         enums = [*planner.enums, *(head.enum for head in self.action.heads)]
         self.reach = Reach([cls, *planner.structs, *filter(None, enums)], cls.compiled)
-        for name in (*HOOKS, *self.bots[1:]):
+        for name in (*HOOKS, *self.bots[1:], *filter(None, [self.safeguard])):
             self.reach.attribute(name)
         mentioned = self.reach.mentioned
         self.in_turns = self.seats > 1 and ("turn" in mentioned if cls.in_turns is None else cls.in_turns)
@@ -101,12 +111,30 @@ class Definition:
         unused = ("opponent", "seat") if self.seats > 1 and not self.mode.solo else ()
         return [name for name in self.settings if name not in unused]
 
+    @property
+    def field_paths(self) -> list[str]:
+        """Each field that holds numbers, with those inside structs as `vans.need_kwh`."""
+        return [path for slot in self.slots for path in paths_in(slot.name, slot.kind)]
+
     def check_setting_names(self, names: Any) -> None:
         for name in sorted(set(names) - set(self.open_settings)):
             if name in self.constants or name in self.tables:
                 raise InputError(f"{name} is fixed when the env is made; make a new env to change it")
-            known = [*self.open_settings, *self.constants, *self.tables]
+            known = [*self.open_settings, *self.constants, *self.whole_tables]
             raise InputError(f"{self.cls.__name__} has no setting {name!r}. {suggest(name, known)}")
+
+    def _fit_windows(self, rows: Rows | None) -> None:
+        self.windows = lay_out_windows(self.declarations, self._constants, rows)
+        self.whole_tables = dict(self.tables)
+        if self.windows:
+            name = self.windows.table
+            if rows:  # so that reading on into the next period raises
+                self.tables[name] = rows_of(self.tables[name], 0, rows[1])
+            self.tables[STARTS] = self.windows.starts
+            return
+        for name, table in self.tables.items():
+            if any(heading.kind == "time" for heading in getattr(table, "headings", ())):
+                check_series(name, table.times)
 
     def _with(self, *roles: Role) -> list[Declaration]:
         return [field for field in self.declarations.values() if field.field.role in roles]
@@ -122,9 +150,20 @@ class Definition:
             )
         return int(count)
 
-    def _bots(self) -> list[str]:
+    def _marked(self, mark: str) -> list[str]:
         names = dict.fromkeys(name for base in reversed(self.cls.__mro__) for name in vars(base))
-        bots = [name for name in names if getattr(getattr(self.cls, name, None), "is_bot", False) is True]
+        return [name for name in names if getattr(getattr(self.cls, name, None), mark, False) is True]
+
+    def _safeguard(self) -> str | None:
+        names = self._marked("is_safeguard")
+        if names and (len(names) > 1 or self.seats > 1):
+            raise mistake_in(
+                self.cls, names[-1], "an env may have one safeguard, and only if it has one seat"
+            )
+        return names[0] if names else None
+
+    def _bots(self) -> list[str]:
+        bots = self._marked("is_bot")
         if "random" in bots:
             raise mistake_in(self.cls, "random", "a bot named random is built in; give this one another name")
         return bots
@@ -139,6 +178,9 @@ class Definition:
         built_in = [Setting(f"{f.name}_weight", FLOAT, f.field.weight) for f in self._with(Role.REWARD)]
         if self.shaped:
             built_in += [Setting("discount", FLOAT, 0.99, 0, 1), Setting("shaping_weight", FLOAT, 1.0)]
+        if self.windows:
+            last = len(self.windows.starts) - 1
+            built_in.append(Setting("window", INT, Range(0, last), 0, last))
         if self.seats > 1:
             opponents = IntEnum("Opponent", self.bots, start=0)  # type: ignore[misc]
             built_in.append(Setting("opponent", Scalar(INT.dtype, opponents), self.cls.default_opponent))
@@ -182,6 +224,7 @@ class Definition:
             "redraw_hidden": seat,
         }
         wanted |= {bot: seat if self.action.bare else [*seat, "action"] for bot in self.bots[1:]}
+        wanted |= {self.safeguard: ["action"]} if self.safeguard else {}
         for name, parameters in wanted.items():
             try:
                 if hasattr(self.cls, name):

@@ -23,6 +23,7 @@ from luban.engine.memory.layout import (
 from luban.model.actions import ActionLayout, Head
 from luban.model.env import NO_WINNER
 from luban.model.struct import Struct
+from luban.tables.named import Heading
 
 NO_LIMIT = np.iinfo(np.int64).max
 FIRST_LOCAL = "_limit"  # from this member on, the record belongs to its batch and not to a snapshot
@@ -89,9 +90,10 @@ def lay_out_root(definition: Definition) -> Record:
     record.objects = tuple(field.name for field in definition.objects)
     record.constants = {**definition.constants, "seats": definition.seats, "max_steps": definition.max_steps}
     for name, table in definition.tables.items():
-        record.tables[name] = Table(
-            table_item(definition.declarations[name]), table.ndim, members[f"_table_{name}"].offset
-        )
+        item = table_item(definition.declarations[name]) if name in definition.declarations else INT
+        # Whole numbers in a column are no reason to compile again.
+        headings = [Heading(h.name) if h.kind == "whole" else h for h in getattr(table, "headings", ())]
+        record.tables[name] = Table(item, table.ndim, members[f"_table_{name}"].offset, tuple(headings))
     return record
 
 

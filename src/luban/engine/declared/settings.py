@@ -1,19 +1,23 @@
 """The values that a caller gives an env: constants and tables once, settings at any time."""
 
+import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from luban.engine.declared.tables import column_names, matched
 from luban.engine.memory.layout import Scalar, item_type, scalar_of, stored
 from luban.errors import InputError
 from luban.model.declarations import Declaration
 from luban.model.derived import resolve
 from luban.model.fields import Range, Role
+from luban.tables.files import read_table
+from luban.tables.matching import column_names, matched
+from luban.tables.named import NamedTable, rows_of
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,11 @@ class Setting:
 class Constants:
     """An env's constants and tables as attributes, each worked out when it is first read."""
 
-    def __init__(self, declarations: Mapping[str, Declaration], given: Mapping[str, Any]) -> None:
-        self._declarations, self._given = declarations, given
+    def __init__(
+        self, declarations: Mapping[str, Declaration], given: Mapping[str, Any], rows: Mapping[str, Any] = {}
+    ) -> None:
+        """`rows` cuts a table down to a period."""
+        self._declarations, self._given, self._rows = declarations, given, rows
         self._open: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
@@ -72,7 +79,9 @@ class Constants:
         self._open.add(name)
         value = self._given[name] if name in self._given else resolve(declared.field.default, self)
         if declared.field.role is Role.TABLE:
+            value = opened(value, None if name in self._given else declared)
             value = _table(declared, matched(name, value, self._model(declared, value)))
+            value = rows_of(value, *self._rows[name]) if name in self._rows else value
         else:
             value = self._constant(declared, value)
         setattr(self, name, value)
@@ -80,10 +89,13 @@ class Constants:
 
     def _model(self, declared: Declaration, value: Any) -> Any:
         """The default, whose column names a given table must have. It is worked out only for their sake."""
-        if declared.name in self._given and column_names(value):
-            with suppress(OSError):  # the default's own file need not be there
-                return resolve(declared.field.default, self)
-        return declared.field.default
+        if declared.name not in self._given:
+            return None
+        if column_names(value) or np.ndim(value) == 2:
+            with suppress(OSError, InputError):  # the default's own file need not be there
+                if column_names(value) or not callable(declared.field.default):
+                    return opened(resolve(declared.field.default, self), declared)
+        return None
 
     def _constant(self, declared: Declaration, value: Any) -> Any:
         scalar = scalar_of(declared.annotation)
@@ -103,6 +115,23 @@ def setting_of(declared: Declaration, scalar: Scalar, constants: Constants) -> S
     )
 
 
+def opened(table: Any, default_of: Declaration | None = None) -> Any:
+    """The table in a file, where `table` names one. A default's file is looked for beside its class's."""
+    if not isinstance(table, str | PathLike):
+        return table
+    folder = None
+    with suppress(OSError, TypeError):  # a notebook has no file
+        folder = Path(inspect.getfile(default_of.owner)).parent if default_of else None
+    return read_table(fspath(table).removeprefix("@"), folder if isinstance(table, str) else None)
+
+
+def default_model(declared: Declaration) -> Any:
+    """A table's default, where it can be had without the env's constants."""
+    with suppress(InputError):  # the default's own file need not be there
+        return opened(declared.field.default, declared)
+    return None
+
+
 def table_item(declared: Declaration) -> Scalar:
     scalar = scalar_of(item_type(declared.annotation)[0])
     if scalar is None:
@@ -118,12 +147,19 @@ def _dimensions(table: Any) -> int | None:
 
 def _table(declared: Declaration, value: Any) -> np.ndarray:
     name = declared.name
-    if value is None or isinstance(value, str):
+    if value is None:
         raise InputError(f"the table {name} needs an array: pass {name}=array, or --set {name}=@file.csv")
+    item, headings, times = (
+        table_item(declared),
+        getattr(value, "headings", ()),
+        getattr(value, "times", None),
+    )
+    if item.dtype.itemsize < 8 and any(heading.kind == "time" for heading in headings):
+        raise declared.mistake("a table with a column of dates must be a luban.Array[float]")
     try:
-        if column_names(value):
-            value = structured_to_unstructured(value)
-        table = np.array(stored(table_item(declared), value), order="C", ndmin=1)
+        # What is read-only already is shared, so that a large table is held once.
+        is_shared = isinstance(value, NamedTable) and not value.flags.writeable
+        table = np.array(stored(item, value), order="C", ndmin=1, copy=None if is_shared else True)
     except (TypeError, ValueError) as error:
         raise InputError(f"the table {name} does not fit: {str(error)[:200]}") from None
     default = declared.field.default
@@ -135,4 +171,4 @@ def _table(declared: Declaration, value: Any) -> np.ndarray:
     if not table.size:
         raise InputError(f"the table {name} is empty")
     table.flags.writeable = False
-    return table
+    return NamedTable(table, headings, times) if headings or times else table

@@ -15,6 +15,7 @@ from luban.model.declarations import Declaration, declarations_of
 from luban.model.derived import resolve
 from luban.model.fields import Array, Role
 from luban.model.struct import Struct
+from luban.tables.named import Heading
 
 WORD_BYTES = 8
 MAX_RECORD_BYTES = 1 << 28
@@ -71,6 +72,7 @@ class Table:
     item: Scalar
     ndim: int
     offset: int
+    headings: tuple[Heading, ...] = ()
 
 
 @dataclass(eq=False)
@@ -278,3 +280,10 @@ class Planner:
             assert declared
             raise declared.mistake("a struct cannot contain itself; store an index into an array instead")
         return record
+
+
+def paths_in(name: str, kind: Kind) -> list[str]:
+    """A field or, for a struct, all that it holds."""
+    if not isinstance(item := getattr(kind, "item", kind), Record):
+        return [name]
+    return [path for key, member in item.members.items() for path in paths_in(f"{name}.{key}", member.kind)]

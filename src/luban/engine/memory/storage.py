@@ -60,7 +60,7 @@ class Storage:
 
     def get(self, path: str, ids: Ids = None) -> np.ndarray:
         """A field of some copies: `x`, `hero.hp`, `minions[2].hp` or, for every minion, `minions.hp`."""
-        place = self._place(path)
+        place = self.place(path)
         return place.within(self.gather(ids, place.first, place.last)).copy()
 
     def set(self, path: str, value: Any, ids: Ids = None) -> None:
@@ -68,7 +68,7 @@ class Storage:
 
     def change(self, path: str, value: Any, ids: Ids) -> Change:
         """Check a new value, so that several can all be checked before any is applied."""
-        place = self._place(path)
+        place = self.place(path)
         values = np.empty((self.count if ids is None else len(ids), *place.shape), place.scalar.dtype)
         try:
             values[...] = stored(place.scalar, value)
@@ -82,7 +82,7 @@ class Storage:
             place.within(rows)[...] = values
             self.scatter(ids, rows, place.first)
 
-    def _place(self, path: str) -> Place:
+    def place(self, path: str) -> Place:
         if path not in self._places:
             self._places[path] = _find(self.record, path)
         return self._places[path]

@@ -42,12 +42,16 @@ Handler = Callable[..., Any]
 HANDLERS: dict[Any, list[tuple[Handler, inspect.Signature]]] = defaultdict(list)
 
 
-def handles(*operations: Any) -> Callable[[Handler], Handler]:
-    """Register a handler for functions, for operators, or for methods named as `.name`."""
+def handles(*operations: Any, first: bool = False) -> Callable[[Handler], Handler]:
+    """Register a handler for functions, for operators, or for methods named as `.name`.
+
+    One for a special kind of value comes `first`, before those that would take it for the general kind.
+    """
 
     def register(handler: Handler) -> Handler:
         for operation in operations:
-            HANDLERS[operation].append((handler, inspect.signature(handler)))
+            known = HANDLERS[operation]
+            known.insert(0 if first else len(known), (handler, inspect.signature(handler)))
         return handler
 
     return register

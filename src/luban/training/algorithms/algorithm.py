@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
 
 from luban.errors import InputError
+from luban.tables.periods import checked_split
 from luban.training.algorithms.fields import CHOSEN, amount, count, option, share
 from luban.training.policies.networks import network_for
 from luban.training.policies.networks.layers import Cost, Weights
 from luban.training.policies.policy import Policy
 from luban.training.policies.spec import STANDARD, Interface, PolicySpec
+from luban.training.scoring.limits import checked_limits
+from luban.training.scoring.tuning import checked_grid
 from luban.training.seeds import MAX_COPIES
 
 MULTIPLICATIONS_IN_A_RUN = 2.5e12  # what two cores do in under two minutes
@@ -68,7 +71,16 @@ class Algorithm:
     curriculum: dict = option(CHOSEN, "Settings to move over the first half, as {name: [start, end]}.")  # noqa: RUF009
     episode_limit: int = count(CHOSEN, "Cut episodes here: at 10,000 steps if the env declares no limit.")
     eval_episodes: int = count(CHOSEN, "Episodes in the final measurement.", high=1e7)
-    media: bool = option(True, "Draw the learning curve and the GIF.")
+    split: tuple = option(
+        CHOSEN,
+        "The dates on which validation and test begin, or three shares of the data.",
+        read=checked_split,
+    )
+    limit: tuple = option(CHOSEN, "Bounds on the means of metrics, such as short<=0.01.", read=checked_limits)
+    tune: Any = option(  # noqa: RUF009
+        CHOSEN, "Settings to try for the env's bots, such as margin=1,1.5,2.", read=checked_grid
+    )
+    media: bool = option(True, "Make the learning curve, the GIF and the report.")
     normalise: bool = option(True, "Standardise observations and scale returns.")
     minibatch: int = count(CHOSEN, "Samples in one gradient step.", high=1e8)
     rollout: int = count(CHOSEN, "Steps of each copy between updates.", high=1e6)

@@ -12,7 +12,10 @@ CHOSEN: Any = None  # the default depends on the env
 
 
 def option(default: Any, text: str, **allowed: Any) -> Any:
-    """A number may have `low` and `high`, a text `choices`, and a tuple of texts `words=True`."""
+    """A number may have `low` and `high`, a text `choices`, and a tuple of texts `words=True`.
+
+    `read` is a function that takes the value in any of its forms.
+    """
     return field(default=default, metadata={"help": text, **allowed})
 
 
@@ -31,6 +34,8 @@ def amount(default: Any, text: str, low: float = 0) -> Any:
 def converted(declared: Field[Any], value: Any) -> Any:
     """Raises a ValueError that says what the value must be."""
     allowed = declared.metadata
+    if "read" in allowed:
+        return allowed["read"](value)
     if declared.type in (int, float):
         return _number(value, declared.type is int, allowed.get("low", -1e15), allowed.get("high", 1e15))
     if declared.type is bool and not isinstance(value, bool):

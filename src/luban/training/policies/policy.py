@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from luban.errors import InputError, suggest
-from luban.spaces.leaves import Arrays, choice_space, join, split
+from luban.spaces.leaves import Arrays, Leaf, choice_space, join, split
 from luban.spaces.masks import MASK_KEY, flags_of
 from luban.training.policies.discretise import Discretiser, discretised, state_numbers
 from luban.training.policies.features import centred
@@ -96,7 +96,7 @@ class Policy:
     def _become(self, spec: PolicySpec, weights: Weights) -> None:
         self.spec, self.interface, self.weights = spec, spec.interface, weights
         self._decode = Decoder(spec.interface)
-        for name in ("network", "_action_space"):
+        for name in ("network", "_action_space", "_plausible"):
             vars(self).pop(name, None)
 
     def reset(self, rows: Any = None) -> None:
@@ -187,6 +187,7 @@ class Policy:
             numbers = part.reshape(-1, leaf.size)
             if leaf.discrete and ((numbers < leaf.low) | (numbers > leaf.high)).any():
                 raise InputError(f"{self._expected()}; {part.tolist()!r:.200} is out of range")
+            self._refuse_far(leaf, numbers)
         return tuple(part.reshape(-1, *leaf.shape) for leaf, part in zip(leaves, parts, strict=True)), batch
 
     def _expected(self) -> str:
@@ -194,6 +195,43 @@ class Policy:
         sizes = ", ".join(f"{entities.name}={entities.count}" for entities in sets)
         others = f" (with {sizes}; `resize` sets other numbers)" if sets else ""
         return f"the policy takes the observation {leaves}{others}, or a batch of them"
+
+    def _refuse_far(self, leaf: Leaf, numbers: np.ndarray) -> None:
+        """Such numbers are usually raw readings, to which a network would answer with its extremes."""
+        low, high = self._plausible[leaf]
+        if (is_far := (numbers < low) | (numbers > high)).any():
+            row, at = np.argwhere(is_far)[0]
+            index, features = self.interface.observations.index(leaf), self.interface.features
+            name = features[index][at] if features else f"{leaf.name('observation')}[{at}]"
+            ends = " to ".join(f"{bound[at]:g}" for bound in leaf.bounds())
+            advice = (
+                " A policy takes what the env shows it; for raw readings use luban.Controller"
+                if features
+                else ""
+            )
+            raise InputError(
+                f"{name} is {numbers[row, at]:g}, far outside the {ends} that the policy knows.{advice}"
+            )
+
+    @cached_property
+    def _plausible(self) -> dict[Leaf, tuple[Any, Any]]:
+        """A Luban class keeps its bounds. Another env may not, so there what training saw counts too."""
+        leaves, plausible = self.interface.observations, {}
+        for leaf in leaves:
+            low, high = leaf.limits()
+            room = high - low
+            if leaf.discrete:
+                room = np.inf
+            elif not self.interface.sensors:
+                is_measured = (
+                    self.spec.normalise
+                    and len(leaves) == 1
+                    and np.size(self.scales.get("mean", ())) == leaf.size
+                )
+                seen = np.abs(self.scales["mean"]) + 50 / self.scales["scale"] if is_measured else np.inf
+                room = np.maximum(room, seen)
+            plausible[leaf] = low - room / 2, high + room / 2
+        return plausible
 
     def _checked(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray | None:
         if mask is None:

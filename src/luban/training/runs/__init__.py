@@ -1,5 +1,6 @@
 """The run folder: what it records, and how a policy and its env are found again."""
 
+from luban.tables.frames import frame_from, plain_columns
 import io
 import itertools
 import platform
@@ -16,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets import Target, load_target
-from luban.engine.declared.tables import column_names
+from luban.tables.matching import column_names, is_frame
+from luban.tables.named import NamedTable
 from luban.errors import InputError
 from luban.model.fields import Range
 from luban.training.runs import metrics
@@ -123,9 +125,10 @@ def has_settings(run: RunPath, target: Target) -> bool:
     """Whether `target` has just the settings that the run recorded."""
     folder, stored = folder_of(run), read_record(run)["settings"]
     tables: list[np.ndarray] = []
-    if stored != {name: _encoded(value, tables) for name, value in target.settings.items()}:
+    if stored != {name: _encoded(value, tables) for name, value in target.settings.items() if name != "table_rows"}:
         return False
-    return all(np.array_equal(table, _decoded({"table": i}, folder, "")) for i, table in enumerate(tables))
+    saved = (_decoded({"table": index}, folder, "") for index in range(len(tables)))
+    return all(np.array_equal(*pair) for pair in zip(tables, saved, strict=True))
 
 
 def _encoded(value: Any, tables: list[np.ndarray]) -> Any:
@@ -146,9 +149,13 @@ def _encoded(value: Any, tables: list[np.ndarray]) -> Any:
             return {"range": _encoded([value.low, value.high], tables)}
         case dict():
             return {"dict": [_encoded(list(pair), tables) for pair in value.items()]}
+        case NamedTable() if value.headings or value.times:
+            return {"named": _encoded([np.asarray(value), value.headings, value.times], tables)}
         case np.ndarray() if not value.dtype.hasobject:
-            tables.append(value)
+            tables.append(np.asarray(value))
             return {"table": len(tables) - 1}
+    if is_frame(value) and (columns := plain_columns(value)):
+        return {"frame": _encoded(columns, tables)}
     return {"unsaved": repr(value)[:200]}
 
 
@@ -167,6 +174,10 @@ def _decoded(value: Any, folder: Path, name: str) -> Any:
         case {"table": int(index)}:
             with reading(path := folder / f"table{index}.npy"):
                 return np.load(path, allow_pickle=False)
+        case {"named": parts}:
+            return NamedTable(*_decoded(parts, folder, name))
+        case {"frame": columns}:
+            return frame_from(_decoded(columns, folder, name))
         case {"unsaved": shown}:
             raise InputError(f"the setting {name} was {shown}, which a run cannot store. Give it again")
     return value

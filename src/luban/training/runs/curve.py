@@ -51,7 +51,8 @@ def draw_curve(folder: Path) -> None:
             plot(axes, f"eval/{start}", "evaluation")
         levels = {}
         if start == "return":
-            levels = {name: result["return_mean"] for name, result in summary["baselines"].items()}
+            checked = summary["periods"]["validation"]["against"] if "periods" in summary else summary["baselines"]
+            levels = {name: result["return_mean"] for name, result in checked.items()}
             # A baseline far below the curve would flatten it.
             low, high = axes.get_ylim()
             levels = {name: level for name, level in levels.items() if level > low - 2 * (high - low)}

@@ -1,5 +1,8 @@
 """What a person sees of a run: what was chosen, live progress, and the result."""
 
+import math
+from luban.training.scoring.limits import limits_of
+from luban.training.runs.verdict import label, limit_lines, number, versus
 from luban.training.result import TrainingResult
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,10 +29,6 @@ def brief(count: float) -> str:
     return f"{count:.0f}"
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
@@ -43,8 +42,8 @@ def _percent(rate: float) -> str:
     return f"{rate:.1%}"
 
 
-def results_table(rows: dict[str, Evaluation]) -> Table:
-    """One line for each evaluation, with the columns that any of them has."""
+def result_columns(rows: dict[str, Evaluation]) -> dict[str, Any]:
+    """For each column that any of the evaluations has, a function from one of them to its cell."""
     columns: dict[str, Any] = {"episodes": lambda row: f"{row.episodes:,}"}
     if any(row.win_rate is not None for row in rows.values()):
         columns["win"] = lambda row: _percent(row.win_rate)
@@ -57,13 +56,20 @@ def results_table(rows: dict[str, Evaluation]) -> Table:
         columns["95% interval"] = lambda row: _range(row.return_interval)
         if any(row.success_rate is not None for row in rows.values()):
             columns["success"] = lambda row: _percent(row.success_rate or 0)
+        for limit in limits_of(list(next(iter(rows.values())).limits)):
+            columns[limit.metric] = lambda row, name=limit.metric: number(row.metrics.get(name, math.nan))
         columns["length"] = lambda row: number(row.length_mean)
+    return columns
+
+
+def results_table(rows: dict[str, Evaluation]) -> Table:
+    columns = result_columns(rows)
     headers = [Column(name, justify="right", overflow="fold") for name in columns]
     table = Table(
         Column("", overflow="fold"), *headers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
     )
     for name, row in rows.items():
-        table.add_row(Text(name), *(cell(row) for cell in columns.values()))
+        table.add_row(Text(label(name, row)), *(cell(row) for cell in columns.values()))
     return table
 
 
@@ -79,6 +85,11 @@ def details(evaluation: Evaluation) -> list[str]:
         lines.append(f"Each move followed a search of {evaluation.search:,} simulations.")
     if evaluation.upper_bound:
         lines.append(UPPER_BOUND)
+    if evaluation.period:
+        lines.append(f"Period: {evaluation.period}.")
+    if evaluation.windows:
+        times = evaluation.episodes // evaluation.windows
+        lines.append(f"{evaluation.windows:,} windows, played {'once' if times == 1 else f'{times} times'} each.")
     if evaluation.openings:
         steps = f"{evaluation.openings} random step{'s' * (evaluation.openings > 1)}"
         lines.append(f"Each game began with {steps}, so that the games differ.")
@@ -178,7 +189,7 @@ class Display:
         )
         rows = {f"vs {row.opponent}" if row.opponent else "trained": row for row in result.evaluations}
         self.console.print(results_table(rows | result.baselines))
-        lines = ["", *details(result.evaluation)]
+        lines = ["", *details(result.evaluation), *result.findings()]
         if result.ratings:
             lines.insert(1, "Random and do-nothing play met all of those bots.")
             lines.append(

@@ -1,5 +1,8 @@
 """A digest of an env's rules, which comments, drawing and the rest of their file leave as it is."""
 
+from os import PathLike
+from luban.engine.declared.settings import default_model
+from luban.model.fields import Role
 import ast
 import hashlib
 import inspect
@@ -40,8 +43,10 @@ def fingerprint(target: Target) -> str:
     digest = hashlib.sha256("\n".join(facts).encode())
     for declared in target.declarations.values():
         table = declared.field.default  # it may have been read from a file
+        if declared.field.role is Role.TABLE and isinstance(table, str | PathLike):
+            table = default_model(declared)
         if isinstance(table, np.ndarray) and not table.dtype.hasobject:
-            digest.update(table.tobytes())
+            digest.update(np.ascontiguousarray(table).reshape(-1).view(np.uint8).data)
     return f"{reader.source} {digest.hexdigest()[:16]}"
 
 

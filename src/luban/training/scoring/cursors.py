@@ -6,7 +6,7 @@ import numpy as np
 
 from luban.adapters.base import ENDED
 from luban.engine.batch import Batch
-from luban.engine.memory.layout import Record
+from luban.engine.memory.layout import paths_in
 
 FIRST_EPISODES = 16
 STEPS = {True: 200_000, False: 20_000}  # the least that a search may take, by whether the env is compiled
@@ -16,14 +16,7 @@ Starts = dict[str, np.ndarray]  # each cursor's value before each episode of one
 
 def persistent_fields(batch: Batch) -> list[str]:
     kept = [slot for slot in batch.blueprint.slots if slot.declared and slot.declared.field.persist]
-    return [path for slot in kept for path in _paths(slot.name, slot.kind)]
-
-
-def _paths(name: str, kind: Any) -> list[str]:
-    """A field or, for a struct, all that it holds."""
-    if not isinstance(item := getattr(kind, "item", kind), Record):
-        return [name]
-    return [path for key, member in item.members.items() for path in _paths(f"{name}.{key}", member.kind)]
+    return [path for slot in kept for path in paths_in(slot.name, slot.kind)]
 
 
 def find_starts(batch: Batch, limit: int | None) -> Starts:

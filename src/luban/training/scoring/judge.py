@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.playing import declared_limit
+from luban.adapters.targets import Target
+from luban.errors import InputError
 from luban.training.footprint import affordable_copies
 from luban.training.plan import Plan
 from luban.training.policies.policy import Player, Policy
 from luban.training.scoring.baselines import IdlePlayer, RandomPlayer
+from luban.training.scoring.limits import excess, limits_of, require_metrics
+from luban.training.scoring.players import require_setting
 from luban.training.scoring.ratings import fit_ratings
 from luban.training.scoring.scores import Evaluation, selected, standard_error
 from luban.training.scoring.trials import Trials
 from luban.training.seeds import Use, env_seed, generator
 from luban.training.stepping.opening import World
-from luban.training.stepping.stepper import Episodes, Stepper, merged
+from luban.training.stepping.stepper import Episodes, merged
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
 MOST_CONFIRMING_EPISODES = 2048
@@ -32,6 +36,7 @@ class Findings:
     best_steps: int = 0
     solved_steps: int | None = None
     next_check: float = 0
+    prices: dict[str, list[float]] = field(default_factory=dict)  # of the limits
 
 
 class Judge:
@@ -39,22 +44,36 @@ class Judge:
 
     def __init__(self, world: World, plan: Plan, findings: Findings) -> None:
         options, compiled, self_play = plan.options, plan.compiled, plan.self_play
-        interface = plan.spec.interface
         self.options, self.compiled, self.findings = options, compiled, findings
         # Over sets, random play is so poor that the last hundredth of the gain is most of what matters.
-        self.settled_gain = SETTLED_GAIN / 5 if interface.sets else SETTLED_GAIN
+        self.settled_gain = SETTLED_GAIN / 5 if plan.spec.interface.sets else SETTLED_GAIN
         self.bots = options.bots if self_play else ()
         self.threshold = None if self_play else world.target.reward_threshold
-        stepper: Stepper
-        if self.bots:
-            each = 64 if compiled else 2
-            names = [name for name in self.bots for _ in range(each)]
-            stepper = world.match(len(names), self._seed(Use.VALIDATION), names)
-        else:
-            copies = min(128, affordable_copies(interface)) if compiled else min(options.num_envs, 16)
-            stepper = world.solo(copies, self._seed(Use.VALIDATION))
-        self.trials, self.interface, self.rows = Trials(world, stepper), stepper.interface, len(stepper.sides)
+        self.limits, self._world, self._trained = limits_of(options.limit), world, plan.spec.interface
+        self.trials = self.trials_in(plan.periods["validation"])
+        stepper = self.trials.stepper
+        self.interface, self.rows = stepper.interface, len(stepper.sides)
+        require_metrics(self.limits, stepper.inner)
+        for name, values in (options.tune or {}).items():
+            require_setting(stepper, name)
+            stepper.inner.batch.blueprint.settings[name].checked(values)
         self.longest = declared_limit(stepper.env) or 0
+
+    def trials_in(self, target: Target) -> Trials:
+        world, seed = self._world.of(target), self._seed(Use.VALIDATION)
+        if self.bots:
+            names = [name for name in self.bots for _ in range(64 if self.compiled else 2)]
+            return Trials(world, world.match(len(names), seed, names))
+        copies = (
+            min(128, affordable_copies(self._trained)) if self.compiled else min(self.options.num_envs, 16)
+        )
+        stepper = world.solo(copies, seed)
+        if self.options.split and stepper.interface.sensors != self._trained.sensors:
+            raise InputError(
+                "the env's observed ranges follow its table, so each period would be read differently. "
+                "Write the ranges as numbers, or declare a luban.window"
+            )
+        return Trials(world, stepper)
 
     @property
     def episodes(self) -> int:
@@ -63,6 +82,9 @@ class Judge:
             return max(self.rows, 0 if self.bots else 8)
         length = max(self.findings.baselines["random"]["length_mean"], self.longest / 4)
         affordable = min(512, 10_000 / length) if self.compiled else min(128, 1000 / length)
+        affordable *= 8 if self.limits else 1  # a rare failure takes many episodes to count
+        if self.trials.windows <= 8 * affordable:
+            affordable = max(affordable, self.trials.windows)
         return max(self.rows, 8, int(affordable))
 
     def measure_baselines(self) -> None:
@@ -73,7 +95,7 @@ class Judge:
             episodes = self._play(player, Use.EVALUATION, self.episodes)
             is_cheap = self._cost(episodes) < (5000 if self.compiled else 1000)
             if is_cheap and not self.bots:
-                episodes = self._play(player, Use.EVALUATION, self._enough(episodes["length"].mean()))
+                episodes = self._play(player, Use.EVALUATION, self.enough(episodes["length"].mean()))
             baselines[name] = Evaluation.of(episodes).to_json()
         self.findings.baselines = baselines
 
@@ -87,13 +109,21 @@ class Judge:
             "error": standard_error(scores),
         }
         check["length"] = float(episodes["length"].mean())
-        record = max(findings.checks, key=lambda past: past["score"], default=check)
+        if self.limits:
+            check["excess"] = excess(self.limits, episodes, errors=1)
+            check["kept"] = not excess(self.limits, episodes)
+        record = max(findings.checks, key=_rank, default=check)
         findings.checks.append(check)
         # Later is better unless the evidence says otherwise: the record itself owes something to luck.
         is_best = check["score"] >= record["score"] - (2 if self.bots else 1) * min(
             record["error"], check["error"]
         )
+        if check.get("excess") or record.get("excess"):
+            is_best = _rank(check) >= _rank(record)
         report = {"eval/return": float(episodes["return"].mean())}
+        report |= {
+            f"eval/metric/{limit.metric}": float(limit.values(episodes).mean()) for limit in self.limits
+        }
         if "success" in episodes:
             report["eval/success"] = float(np.nan_to_num(episodes["success"]).mean())
         if self.bots:
@@ -102,7 +132,11 @@ class Judge:
             }
             report |= {f"eval/versus/{name}": points for name, points in check["points"].items()}
             report["eval/rating"] = self.ratings()["policies"][str(steps)]
-        elif findings.solved_steps is None and self._confirms(policy, scores, steps):
+        elif (
+            findings.solved_steps is None
+            and not check.get("excess")
+            and self._confirms(policy, scores, steps)
+        ):
             findings.solved_steps, is_best = steps, True
         if is_best:
             findings.best_steps = steps
@@ -146,20 +180,24 @@ class Judge:
         return bool(gain > 4 * record["error"] and is_steady and record["score"] - scores.mean() < gain / 10)
 
     def measure(self, policy: Policy) -> list[Evaluation]:
-        """On fresh seeds: one result, or one against each bot."""
-        count = self._enough(max(check["length"] for check in self.findings.checks[-3:]))
-        if not self.bots:
-            return [Evaluation.of(self._play(policy, Use.EVALUATION, count))]
-        rounds = -(-count * len(self.bots) // self.rows)
+        """On fresh seeds, against each bot."""
+        rounds = -(-self.final_episodes(self.trials) * len(self.bots) // self.rows)
         episodes = self._play(policy, Use.EVALUATION, rounds * self.rows)
         return [Evaluation.of(part, name) for name, part in self._by_bot(episodes)]
+
+    def final_episodes(self, trials: Trials) -> int:
+        count = self.enough(length := max(check["length"] for check in self.findings.checks[-3:]))
+        if self.options.eval_episodes:
+            return count
+        affordable = int((3e6 if self.compiled else 1e5) / length)
+        return max(count, min(max(trials.windows, 4 * count * bool(self.limits)), affordable))
 
     def ratings(self) -> dict[str, dict[str, float]]:
         checks = self.findings.checks
         policies, bots = fit_ratings([check["points"] for check in checks], self.rows // len(self.bots))
         return {"bots": bots, "policies": {str(c["steps"]): r for c, r in zip(checks, policies, strict=True)}}
 
-    def _enough(self, length: float) -> int:
+    def enough(self, length: float) -> int:
         """Episodes for a final measurement: many, unless they are long."""
         most, steps = (1000, 300_000) if self.compiled else (100, 25_000)
         return self.options.eval_episodes or int(np.clip(steps / length, most // 10, most))
@@ -202,3 +240,8 @@ class Judge:
     @staticmethod
     def _cost(episodes: Episodes) -> int:
         return int(episodes["length"].sum())
+
+
+def _rank(check: dict[str, Any]) -> tuple[float, float]:
+    """Keeping the limits, or coming nearest to that, counts before the score."""
+    return -check.get("excess", 0), check["score"]

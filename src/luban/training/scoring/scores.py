@@ -1,11 +1,14 @@
 """Plays whole episodes, and sums them up with confidence intervals."""
 
 import math
-from dataclasses import asdict, dataclass, field
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
+from luban.errors import InputError
 from luban.training.policies.policy import Player
 from luban.training.stepping.stepper import Episodes, Stepper, merged
 
@@ -59,6 +62,13 @@ def mean_interval(values: np.ndarray, distinct: int | None = None) -> Interval |
     return float(values.mean() - half), float(values.mean() + half)
 
 
+def grouped_interval(values: np.ndarray, groups: np.ndarray) -> Interval | None:
+    """As `mean_interval`, where a group of values, such as the repeats of one day, is one sample."""
+    _, members = np.unique(groups, return_inverse=True)
+    sums = np.bincount(members, values - values.mean())
+    return mean_interval(values.mean() + sums * len(sums) / len(values))
+
+
 def rate_interval(flags: np.ndarray, distinct: int | None = None) -> Interval:
     """Wilson's 95% interval, which holds near 0 and 1 too."""
     rate, widening = float(flags.mean()), Z95**2 / (distinct or len(flags))
@@ -102,12 +112,30 @@ class Evaluation:
     openings: int | None = None  # the random steps that began each game
     search: int | None = None  # the simulations before each move
     upper_bound: bool | None = None  # whether a search could see what an agent cannot
+    period: str | None = None  # of split data, with its first and last time
+    windows: int | None = None  # how many of the data's windows were played
+    limits: dict[str, bool] = field(default_factory=dict)  # whether each was kept
+    tuned: dict[str, Any] = field(default_factory=dict)  # the settings that a bot played with
+    against: dict[str, "Evaluation"] = field(default_factory=dict)  # the other players of a comparison
+    difference: float | None = None  # for one of those: the first player's mean return, less this one's
+    difference_interval: Interval | None = None
+    paired: bool | None = None  # whether both played the same episodes
+    name: str = field(default="trained", compare=False)  # of the player
+    played: Episodes = field(default_factory=dict, repr=False, compare=False)
+    recorded: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, episodes: Episodes, opponent: str | None = None) -> "Evaluation":
         returns = episodes["return"]
         distinct = max(1, int((~episodes["repeat"]).sum())) if "repeat" in episodes else None
-        more: dict[str, Any] = {"distinct_games": distinct}
+        more: dict[str, Any] = {"distinct_games": distinct, "played": episodes}
+        interval = mean_interval(returns, distinct)
+        if "group" in episodes:
+            interval, distinct = (
+                grouped_interval(returns, episodes["group"]),
+                len(np.unique(episodes["group"])),
+            )
+            more["windows"] = len(np.unique(episodes["window"]))
         if "opening" in episodes:
             more["openings"] = int(episodes["opening"].max())
         if "success" in episodes:
@@ -129,7 +157,7 @@ class Evaluation:
             float(returns.mean()),
             float(returns.std()),
             float(episodes["length"].mean()),
-            mean_interval(returns, distinct),
+            interval,
             opponent=opponent,
             reward_terms=means(episodes, "reward/"),
             metrics=means(episodes, "metric/"),
@@ -139,7 +167,57 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """The fields that apply."""
-        return {name: value for name, value in asdict(self).items() if value not in (None, [], {})}
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        values["against"] = {name: other.to_json() for name, other in self.against.items()}
+        return {name: value for name, value in values.items() if value not in (None, [], {})}
+
+    @property
+    def per_episode(self) -> Any:
+        """A DataFrame with a row for each episode of each player."""
+        return self._frame(lambda each: _episode_columns(each.played))
+
+    @property
+    def trajectories(self) -> Any:
+        """A DataFrame with a row for each step of each player."""
+        if not self.recorded:
+            raise InputError("no steps were recorded; pass trajectories=True to luban.evaluate")
+        return self._frame(lambda each: each.recorded)
+
+    def _frame(self, columns: Callable[["Evaluation"], dict[str, Any]]) -> Any:
+        import pandas as pd
+
+        players = {self.name: self, **self.against}
+        frames = [pd.DataFrame(columns(each), copy=False) for each in players.values()]
+        frame = pd.concat(frames, ignore_index=True) if self.against else frames[0]
+        names = pd.Categorical.from_codes(
+            np.repeat(range(len(frames)), list(map(len, frames))), list(players)
+        )
+        with warnings.catch_warnings(action="ignore"):  # pandas would rather have the columns in one block
+            frame.insert(0, "player", names, allow_duplicates=True)
+        return frame
+
+
+def compared(first: Evaluation, other: Evaluation) -> Evaluation:
+    """`other`, with its difference from `first`: episode by episode where they played the same ones."""
+    if "episode" in first.played and "episode" in other.played:
+        count = min(first.episodes, other.episodes)
+        gaps = first.played["return"][:count] - other.played["return"][:count]
+        interval = grouped_interval(gaps, first.played.get("group", first.played["episode"])[:count])
+        return replace(other, difference=float(gaps.mean()), difference_interval=interval, paired=True)
+    gap, interval = first.return_mean - other.return_mean, None
+    if first.return_interval and other.return_interval:
+        half = math.hypot(*(each.return_interval[1] - each.return_mean for each in (first, other)))  # type: ignore[index]
+        interval = gap - half, gap + half
+    return replace(other, difference=gap, difference_interval=interval, paired=False)
+
+
+def _episode_columns(played: Episodes) -> dict[str, Any]:
+    columns = {"episode": np.arange(len(played["return"]))}
+    columns |= {name: played[name] for name in ("window", "first_row", "start", "seat") if name in played}
+    columns |= {
+        name: played[name] for name in ("return", "length", "cut", "success", "outcome") if name in played
+    }
+    return columns | {name.replace("/", ".", 1): column for name, column in played.items() if "/" in name}
 
 
 def _rates(outcomes: np.ndarray) -> dict[str, float]:

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from luban.adapters.base import BatchView
+from luban.errors import InputError
 from luban.spaces.leaves import Arrays
 from luban.training.policies.heads import HeadAction
 from luban.training.policies.policy import Player
 from luban.training.scoring.baselines import RandomPlayer
 from luban.training.scoring.cursors import Tour
-from luban.training.scoring.scores import play
+from luban.training.scoring.scores import play, selected
+from luban.training.scoring.trajectories import Recorder
 from luban.training.stepping.games import GameStepper
 from luban.training.stepping.opening import World, is_game
-from luban.training.stepping.stepper import Episodes, Stepper
+from luban.training.stepping.schedule import Schedule, windows_for
+from luban.training.stepping.stepper import EnvAction, Episodes, Stepper
 
 OPENINGS = (2, 4, 8, 16)  # random steps, tried in turn
 NUMBERS_WATCHED = 256  # of each part of a first observation
@@ -25,8 +29,69 @@ class Trials:
     def __init__(self, world: World, stepper: Stepper, openings: int | None = None) -> None:
         self.world, self.stepper, self.openings = world, stepper, openings
         self.starts, self._has_looked_further = world.starts(stepper), False
+        self.layout = stepper.inner.batch.blueprint.windows if isinstance(stepper.inner, BatchView) else None
+        is_fixed = "window" in world.target.settings or isinstance(stepper, GameStepper)
+        self.windows = len(self.layout.starts) if self.layout and not is_fixed else 0
+        self.recorded: dict[str, Any] = {}  # the steps of the last `play`, if it was asked to record
+        self._is_probed = self._walks_alone = False
 
-    def play(self, player: Player, episodes: int, seed: int) -> Episodes:
+    def play(
+        self, player: Player, episodes: int, seed: int, *, paired: bool = False, record: bool = False
+    ) -> Episodes:
+        """With `paired`, episode k is the same whoever plays it, wherever the env allows that."""
+        self.recorded, self.stepper.schedule = {}, None
+        if isinstance(self.stepper, GameStepper):
+            if record:
+                raise InputError("trajectories are recorded for one player, not for the seats of a game")
+        elif paired or record or self.windows:
+            return self._scheduled(player, episodes, seed, record)
+        return self._unpaired(player, episodes, seed)
+
+    def _scheduled(self, player: Player, episodes: int, seed: int, record: bool) -> Episodes:
+        if not (isinstance(self.stepper.inner, BatchView) or self._is_probed):
+            self._is_probed = True  # for a cursor of the env's own, which a seed might send back to the start
+            if self.stepper.rows == 1:
+                self._replace_stepper(2, seed)
+            self._unpaired(player, 2 * self.stepper.rows, seed)
+        if self._walks_alone:
+            self._replace_stepper(1, seed)  # every player begins where a new env does
+        stepper, windows = self.stepper, windows_for(self.windows, episodes) if self.windows else None
+        episodes = episodes if windows is None else len(windows)
+        stepper.schedule = Schedule(stepper.copies, seed, windows, reseeds=not self._walks_alone)
+        if recorder := Recorder(player, episodes) if record else None:
+            recorder.attach(stepper)
+        try:
+            if not self._walks_alone:
+                self._restart(episodes, seed)
+            else:
+                stepper.schedule.begin(stepper.inner, np.arange(1))
+            if is_game(self.world.target):
+                played = self._games(
+                    recorder or player, episodes, [self.world.target.settings["opponent"]] * stepper.rows
+                )
+            else:
+                played = play(recorder or player, stepper, episodes)
+        finally:
+            stepper.watcher = None
+        self.recorded = recorder.columns() if recorder else {}
+        played = selected(played, np.argsort(played["episode"]))
+        return played if windows is None else played | self._places(windows)
+
+    def _places(self, windows: np.ndarray) -> Episodes:
+        """Episodes that play the same rows form a group, which counts as one sample."""
+        assert self.layout
+        batch, rows = self.stepper.inner.batch, self.layout.starts[windows]
+        length = min(self.layout.shape.rows, batch.limit or self.layout.shape.rows)
+        apart = np.diff(self.layout.starts).min(initial=length) >= length - 1  # less a change of clocks
+        places = {"window": windows, "group": windows if apart else rows // length, "first_row": rows}
+        times = getattr(batch.blueprint.whole_tables[self.layout.table], "times", None)
+        return places | ({"start": times.local[rows]} if times else {})
+
+    def _replace_stepper(self, copies: int, seed: int) -> None:
+        limit, self.stepper = self.stepper.limit, self.world.solo(copies, seed)
+        self.stepper.limit = limit
+
+    def _unpaired(self, player: Player, episodes: int, seed: int) -> Episodes:
         if isinstance(self.stepper, GameStepper) and self.stepper.rows_differ:
             return self._varied_games(player, episodes, seed, self.stepper)
         self._restart(episodes, seed)
@@ -46,8 +111,8 @@ class Trials:
         if not _in_lockstep(sample, witness):
             return played
         # Only the env knows its cursor, so one copy has to walk through the data.
-        limit, self.stepper = self.stepper.limit, self.world.solo(1, seed)
-        self.stepper.limit = limit
+        self._walks_alone = True
+        self._replace_stepper(1, seed)
         return play(player, self.stepper, episodes)
 
     def _restart(self, episodes: int, seed: int) -> None:
@@ -107,7 +172,10 @@ class Witness:
             if len(self.beginnings[row]) < 2:
                 self.beginnings[row].append(np.concatenate([part[row, :NUMBERS_WATCHED] for part in parts]))
         self._is_new[:] = False
-        parts += [part.T for part in action if part is not None]
+        if isinstance(action, EnvAction):
+            parts += [part.reshape(rows, -1) for part in action.parts]
+        else:
+            parts += [part.T for part in action if part is not None]
         bits = np.concatenate(parts, 1, dtype=np.float32).view(np.uint32)
         if self._weights is None:
             self._weights = np.random.default_rng(0).integers(1 << 64, size=bits.shape[1], dtype=np.uint64)

@@ -84,7 +84,7 @@ class GameStepper(Stepper):
             mask = None if self.all_masks is None else self.all_masks[seats]
             moves.append((seats, self.opener.act(take(self.all_obs, seats), mask)))
         for seats, move in moves:
-            for whole, part in zip(actions, self.decode(np, move), strict=True):
+            for whole, part in zip(actions, self.decoded(move), strict=True):
                 whole[seats] = part
         return join(leaves, actions)
 

@@ -64,19 +64,34 @@ class FlatMasks(VectorWrapper):
 class World(ExitStack):
     """Builds batches of one target, and closes them all on exit."""
 
-    def __init__(self, target: Target, limit: int | None = None, teams: Teams | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        limit: int | None = None,
+        teams: Teams | None = None,
+        metric_keys: Sequence[str] = (),
+    ) -> None:
+        """`metric_keys` names the infos that an ordinary env must not leave out."""
         super().__init__()
         self.target, self.limit, self.teams = target, limit, teams or ALONE
+        self.metric_keys = tuple(metric_keys)
+
+    def of(self, target: Target) -> "World":
+        """The same for another period of the data, to be closed with this one."""
+        return self.enter_context(World(target, self.limit, self.teams, self.metric_keys))
 
     def solo(self, copies: int, seed: int) -> Stepper:
         """With nobody to play against: one agent, or seats that are all one team."""
         if self.teams == TOGETHER:
             return self.match(copies, seed)
-        env = self.target.make_vec(copies, AutoresetMode.DISABLED, lean_infos=True)
-        if getattr(env.unwrapped, "compiled", False) and not isinstance(env.unwrapped, BatchView):
+        env = self.target.make_vec(copies, AutoresetMode.DISABLED, lean_infos=not self.metric_keys)
+        has_whole_infos = self.metric_keys or getattr(env.unwrapped, "compiled", False)
+        if has_whole_infos and not isinstance(env.unwrapped, BatchView):
             env = FlatMasks(env)
         self.callback(env.close)
-        return Stepper(env, copies, seed, self.limit)
+        stepper = Stepper(env, copies, seed, self.limit)
+        stepper.metric_keys = self.metric_keys
+        return stepper
 
     def games(self, copies: int) -> Any:
         """An outside class with `seats` is a batch of games, built as `cls(copies, **settings)`."""

@@ -12,6 +12,7 @@ from luban.training.policies.heads import Decoder, HeadAction
 from luban.training.policies.policy import MASK_KEY
 from luban.training.policies.spec import Interface
 from luban.training.scoring.cursors import Tour
+from luban.training.stepping.schedule import Schedule
 
 Episodes = dict[str, np.ndarray]  # columns, with an entry for each episode and NaN where it has no value
 
@@ -31,6 +32,15 @@ class Step(NamedTuple):
     acting: np.ndarray | None
 
 
+class EnvAction(NamedTuple):
+    """An action that is already in the env's own form."""
+
+    parts: Arrays
+
+
+Watcher = Callable[["Stepper", Mapping[str, Any], np.ndarray, np.ndarray], np.ndarray]
+
+
 class Stepper:
     """Steps a vector env that has no autoreset, so that no reset ever appears as a step."""
 
@@ -38,6 +48,11 @@ class Stepper:
     in_turns = rows_differ = False
 
     tour: Tour | None = None  # where given, it places each episode in the env's data
+    schedule: Schedule | None = None
+    watcher: Watcher | None = (
+        None  # sees each step's info, reward and endings, and gives the reward to learn from
+    )
+    metric_keys: tuple[str, ...] = ()  # the infos of an ordinary env that count as its metrics
     _source: Callable[["Stepper"], np.ndarray] | None = None
     obs: Arrays
     first_cuts: np.ndarray | None
@@ -58,8 +73,11 @@ class Stepper:
 
     def restart(self, seed: int) -> None:
         first = self.env.reset(seed=seed)
+        if self.schedule:
+            self.schedule.begin(self.inner, np.arange(self.copies))
         if self.tour:  # the seed has just cleared the cursors
             self.tour.move(self.inner.batch, np.arange(self.copies))
+        if self.tour or (self.schedule and self.schedule.windows is not None):
             first = self.env.reset()
         self._start(*first)
 
@@ -90,6 +108,8 @@ class Stepper:
             self.first_cuts[over] = 0
             ended = over | (self.first_cuts == self.clock)
             self.first_cuts = self.first_cuts if self.clock < self.first_cuts.max() else None
+        if self.watcher:
+            reward = self.watcher(self, info, reward, ended)
         step = Step(self.obs, self.mask, reward, self.by_row(terminated), self.by_row(ended), self.acting)
         if ended.any():
             if over.any():
@@ -133,8 +153,11 @@ class Stepper:
         self.finished = []
         self._require_finite(self.returns)
 
+    def decoded(self, action: HeadAction | EnvAction) -> Arrays:
+        return action.parts if isinstance(action, EnvAction) else self.decode(np, action)
+
     def _actions(self, action: HeadAction) -> Any:
-        return join(self.interface.actions, self.decode(np, action))
+        return join(self.interface.actions, self.decoded(action))
 
     def _rewards(self, rewards: np.ndarray) -> np.ndarray:
         return rewards
@@ -153,7 +176,8 @@ class Stepper:
 
     def _reset(self, ended: np.ndarray) -> None:
         before = self.mask
-        self._observe(*self.env.reset(options={"reset_mask": ended}))
+        seeds = self.schedule and self.schedule.begin(self.inner, np.flatnonzero(ended))
+        self._observe(*self.env.reset(seed=seeds, options={"reset_mask": ended}))
         if before is not None and self.mask is not None and not self.is_native:
             # Gymnasium's vector envs give infos only for the copies that they reset.
             self.mask = np.where(self.by_row(ended)[:, None], self.mask, before)
@@ -176,6 +200,9 @@ class Stepper:
         was_cut = self.by_row(cut)[rows]
         episodes = {"row": rows, "return": self.returns[rows], "cut": was_cut}
         episodes["length"] = self.by_row(self.lengths)[rows]
+        if self.schedule:
+            episodes["episode"] = self.schedule.numbers[rows]
+        episodes |= {f"metric/{key}": column(info, key) for key in self.metric_keys if key in info}
         if "is_success" in info:
             episodes["success"] = np.nan_to_num(column(info, "is_success"))
         if self.metric_names is not None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from luban.adapters.targets import Target
 from luban.errors import InputError, suggest
 from luban.model.fields import Role
 from luban.training.runs.display import brief, number
+from luban.training.runs.sheets import inert
 from luban.training.scoring.scores import Evaluation, Interval, mean_interval
 from luban.training.storage import read_json, reading, write_atomically
 from luban.workflows.sweeps.grid import Variant
@@ -148,27 +148,21 @@ def table(sweep: Sweep) -> Table:
 
 def write_csv(sweep: Sweep, path: Path) -> None:
     others, writer = _other_measures(sweep), csv.writer(text := io.StringIO())
-    names = map(_inert, sweep.rows[0].variant.shown)
+    names = map(inert, sweep.rows[0].variant.shown)
     writer.writerow(["rank", *names, sweep.rank_by, "low", "high", *others, "seeds", "folder"])
     for place, row in enumerate(sweep.rows, 1):
         numbers = [row.mean, *(row.interval or ("", "")), *(_mean_of(row, name) for name in others)]
-        values = map(_inert, row.variant.shown.values())
-        writer.writerow([place, *values, *numbers, len(row.runs), _inert(row.runs[0].parent.name)])
+        values = map(inert, row.variant.shown.values())
+        writer.writerow([place, *values, *numbers, len(row.runs), inert(row.runs[0].parent.name)])
     write_atomically(path, text.getvalue().encode())
 
 
 def write_trials(sweep: Sweep, path: Path) -> None:
     writer = csv.writer(text := io.StringIO())
     writer.writerow(
-        [*map(_inert, sweep.trials[0].variant.shown), sweep.rank_by, "seconds", "stopped", "folder"]
+        [*map(inert, sweep.trials[0].variant.shown), sweep.rank_by, "seconds", "stopped", "folder"]
     )
     for trial in sweep.trials:
-        values = map(_inert, trial.variant.shown.values())
+        values = map(inert, trial.variant.shown.values())
         writer.writerow([*values, trial.score, trial.seconds, trial.stopped, trial.run.parent.name])
     write_atomically(path, text.getvalue().encode())
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would take these as formulas."""
-    is_number = re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", text)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else text

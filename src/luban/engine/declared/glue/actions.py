@@ -11,7 +11,7 @@ def write(out: Writer) -> None:
     _accepts(out)
     _enforce(out)
     _take(out)
-    if len(out.blueprint.bots) > 1 or out.blueprint.seats > 1:
+    if len(out.blueprint.bots) > 1 or out.blueprint.seats > 1 or out.blueprint.safeguard:
         _decide(out)
         _suggest(out)
 
@@ -57,6 +57,12 @@ def _take(out: Writer) -> None:
                     out.add("raise ValueError('the action is not legal in this state')")
         elif blueprint.action.uses is not None:
             out.add("enforce(env, seat)")
+        if name := blueprint.safeguard:
+            if blueprint.action.bare:
+                out.add(f"action.action = env.{name}(action.action)")
+            else:
+                out.run(name, f"env.{name}(action)")
+            _settle(out, "the safeguard")
 
 
 def _flags(out: Writer, head: Head) -> str:
@@ -111,15 +117,20 @@ def _decide(out: Writer) -> None:
                     out.add(f"action.action = {out.call(name)}")
                 else:
                     out.run(name, out.call(name, "action"))
-        for head, field, _ in _cells(out):
-            valid = f"0 <= {field} < {head.size}" if head.discrete else f"abs({field}) < {math.inf}"
-            advice = f"from 0 to {head.size - 1}" if head.discrete else "a finite number"
-            out.add(
-                f"if not {valid}: raise ValueError('the {head.name} that a bot chooses must be {advice}')"
-            )
-            if not head.discrete:
-                out.add(f"{field} = min(max({field}, {head.low!r}), {head.high!r})")
-        out.add("enforce(env, seat)")
+        _settle(out, "a bot")
+
+
+def _settle(out: Writer, chooser: str) -> None:
+    """Check an action that the author's code has filled in, and bring it within its ranges and masks."""
+    for head, field, _ in _cells(out):
+        valid = f"0 <= {field} < {head.size}" if head.discrete else f"abs({field}) < {math.inf}"
+        advice = f"from 0 to {head.size - 1}" if head.discrete else "a finite number"
+        out.add(
+            f"if not {valid}: raise ValueError('the {head.name} that {chooser} chooses must be {advice}')"
+        )
+        if not head.discrete:
+            out.add(f"{field} = min(max({field}, {head.low!r}), {head.high!r})")
+    out.add("enforce(env, seat)")
 
 
 def _suggest(out: Writer) -> None:
@@ -128,7 +139,14 @@ def _suggest(out: Writer) -> None:
         with out.each_agent():
             out.add(f"bot = io.bots[{out.cell(1)}]")
             with out.if_to_act("env._status == 0 and bot >= 0"):
-                out.add("decide(env, seat, bot)", f"action = {out.own('_actions')}")
+                if out.blueprint.safeguard:  # one past the bots stands for the action that is given
+                    out.add(
+                        f"if bot == {len(out.blueprint.bots)}: take(env, io, seat)",
+                        "else: decide(env, seat, bot)",
+                    )
+                else:
+                    out.add("decide(env, seat, bot)")
+                out.add(f"action = {out.own('_actions')}")
                 for head, field, cell in _cells(out):
                     middle, half = (head.high + head.low) / 2, (head.high - head.low) / 2
                     out.add(

@@ -33,6 +33,8 @@ def _start(out: Writer) -> None:
                 draw = f"uniform({low}, {high})" if noun == "float" else f"integers(int({low}), {high} + 1)"
                 out.add(f"env._value_{name} = {low}")
                 out.add(f"if {low} != {high}: env._value_{name}, env._redraw = env.rng.{draw}, True")
+        if windows := out.blueprint.windows:
+            out.add(f"env.{windows.field} = env._starts[env._value_window]")
         out.run("reset", "env.reset()")
 
 

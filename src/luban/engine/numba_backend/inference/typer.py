@@ -34,6 +34,7 @@ from luban.engine.numba_backend.library import core, grids
 from luban.engine.numba_backend.operations.iterators import implement_lazy
 from luban.engine.numba_backend.operations.records import field_reader, field_writer
 from luban.engine.numba_backend.operations.sequences import bind
+from luban.engine.numba_backend.operations.tables import table_attribute
 
 # These see a value that may be None as it is. For all others it is unwrapped, and None raises.
 TAKE_NONE = (operator.is_, operator.is_not, bool, operator.truth, operator.not_, core.enclose)
@@ -243,6 +244,8 @@ class Typer:
         implementation = None
         if isinstance(owner, Reference | Row):
             implementation = field_reader(owner, name) or self._class_attribute(owner, name)
+        elif named := table_attribute(self.call_rule, owner, name):
+            implementation = named
         elif isinstance(owner, References) and name == "shape":
             implementation = self.constant(owner.grid.shape)
         elif isinstance(owner, Member | types.BaseNamedTuple) and (

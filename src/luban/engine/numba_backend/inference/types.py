@@ -125,7 +125,7 @@ class Stored(types.Array):
 
     def unify(self, context: Any, other: Any) -> Any:
         array = self.array.unify(context, getattr(other, "array", other))
-        is_alike = array and isinstance(other, Stored) and other.key[1:] == self.key[1:]
+        is_alike = array and isinstance(other, Stored) and other.key[1:3] == self.key[1:3]
         return Stored(array, self.item, self.is_list) if is_alike else array
 
     @property
@@ -302,6 +302,8 @@ def described(kind: Any) -> str:
     """A type in an author's words."""
     if isinstance(kind, Member):
         return article(kind.enum.__name__)
+    if hasattr(kind, "noun"):
+        return kind.noun
     if is_long_list(kind):
         return "a list"
     if is_number(kind):

@@ -39,6 +39,7 @@ from luban.engine.numba_backend.operations.arrays import (
     parts_of,
 )
 from luban.engine.numba_backend.operations.numbers import check_fits, narrowed
+from luban.engine.numba_backend.operations.tables import Named
 from luban.model import rng
 from luban.model.struct import restore_defaults
 
@@ -114,6 +115,7 @@ def field_reader(owner: Any, name: str) -> Implementation | None:
         )
     if table := owner.record.tables.get(name):
         kind = stored_array(table.item, table.ndim, readonly=True)
+        kind = Named(kind, table.headings) if table.headings else kind
 
         def emit(code: Code, base: Value) -> Any:
             offsets = range(table.offset, table.offset + WORD_BYTES * (1 + table.ndim), WORD_BYTES)

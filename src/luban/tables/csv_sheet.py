@@ -1,41 +1,20 @@
-"""Reads a table from a `.npy` or CSV file. No row is dropped or guessed: a doubtful one is refused."""
+"""Reads the text of a CSV file. No row is dropped or guessed: a doubtful one is refused."""
 
 import csv
 import io
 import re
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from luban.adapters.targets.csv_layout import DELIMITERS, NAME_COLUMNS, find_layout
-from luban.engine.declared.tables import NamedTable
-from luban.errors import InputError
+from luban.tables.cells import CellError, text_column
+from luban.tables.csv_layout import DELIMITERS, NAME_COLUMNS, find_layout
+from luban.tables.named import Heading, NamedTable, TableColumn
 
-MAX_CSV_BYTES = 1 << 30
 HEAD_LINES = 200  # the layout is judged from these
 TOTALS = ("total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "合计", "总计", "小计")
 DECIMAL_COMMA, THOUSANDS = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?", r"[-+]?[1-9]\d{0,2},\d{3}"
-
-
-def read_table(reference: str) -> np.ndarray:
-    """Read `file`, or `file.csv:a,b` for the columns headed a and b. One column gives a 1-D array."""
-    parts = re.fullmatch(r"(.+?\.\w+):(.+)", reference)
-    path, wanted = (Path(parts[1]), parts[2].split(",")) if parts else (Path(reference), [])
-    path = path.expanduser()
-    try:
-        if path.suffix.lower() == ".npy":
-            if wanted:
-                raise ValueError("only the columns of a CSV file can be picked by name")
-            return np.load(path, allow_pickle=False)
-        if path.stat().st_size > MAX_CSV_BYTES:
-            raise ValueError("a CSV table may be up to 1 GiB; save a larger one as .npy")
-        return Sheet(path.read_text(encoding="utf-8-sig"), [name.strip() for name in wanted]).numbers()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8 or as .npy") from None
-    except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"cannot read the table {path}: {str(error).strip()}") from None
 
 
 class Sheet:
@@ -56,13 +35,15 @@ class Sheet:
         if self._has_decimal_commas():
             self.frame = self._parse(decimal=",")
 
-    def numbers(self) -> np.ndarray:
-        table = np.column_stack([self._column(column) for column in self.columns])
-        self._refuse_totals(table)
+    def table(self) -> np.ndarray:
+        self._refuse_labelled_totals()
+        table = NamedTable.of([self._column(column) for column in self.columns])
+        self._refuse_sums(
+            np.asarray(table)[:, [heading.kind in ("number", "whole") for heading in table.headings]]
+        )
         if len(self.columns) == 1:
             return table[:, 0]
-        names = self.layout.names
-        return NamedTable(table, [names[column] for column in self.columns]) if names else table
+        return table if self.layout.names else np.asarray(table)
 
     def _lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._content), encoding="utf-8")
@@ -103,7 +84,7 @@ class Sheet:
         return self.frame[column].astype(str).str.strip()
 
     def _is_numeric(self, column: int) -> bool:
-        return self.frame[column].dtype.kind in "iuf"
+        return self.frame[column].dtype.kind in "biuf"
 
     def _chosen(self, wanted: list[str]) -> list[int]:
         names, width = self.layout.names, self.layout.width
@@ -126,6 +107,7 @@ class Sheet:
         doubtful = []
         for column in (column for column in self.columns if not self._is_numeric(column)):
             cells = self._text(column)
+            cells = cells[cells.str.contains(",", regex=False)]
             cells = cells[cells.str.fullmatch(DECIMAL_COMMA)]
             if len(cells) and (self.layout.delimiter == ";" or not cells.str.fullmatch(THOUSANDS).all()):
                 return True
@@ -137,7 +119,18 @@ class Sheet:
             )
         return False
 
-    def _column(self, column: int) -> np.ndarray:
+    def _column(self, column: int) -> TableColumn:
+        name = self.layout.names[column] if self.layout.names else ""
+        if name and len(self.columns) > 1 and not self._is_numeric(column):
+            try:
+                if found := text_column(name, self.frame[column].astype(str)):
+                    return found
+            except CellError as error:
+                raise ValueError(f"line {self._line(error.row)}, column {column + 1} {error}") from None
+        kind: Any = "whole" if self.frame[column].dtype.kind in "biu" else "number"
+        return TableColumn(Heading(name, kind), self._numbers(column))
+
+    def _numbers(self, column: int) -> np.ndarray:
         import pandas as pd
 
         if self._is_numeric(column):
@@ -156,21 +149,27 @@ class Sheet:
             )
         return numbers
 
-    def _refuse_totals(self, table: np.ndarray) -> None:
+    def _refuse_labelled_totals(self) -> None:
         cases = [
             form + end for word in TOTALS for form in (word, word.title(), word.upper()) for end in ("", ":")
         ]
-        is_total = np.zeros(len(table), bool)
+        is_total = np.zeros(len(self.frame), bool)
         for column in (column for column in self.frame if not self._is_numeric(column)):
             is_total |= self.frame[column].isin([*cases, "Grand total"]).to_numpy()
-        above, last = table[:-1], table[-1]
-        # In any language: a last row that is labelled in words below dates or ids, or that sums the others.
+        # In any language: a last row that is labelled in words below dates or ids.
         has_digits = self.frame[0].tail(HEAD_LINES).astype(str).str.contains(r"\d").to_numpy()
-        is_total[-1] |= len(above) > 1 and has_digits[:-1].all() and not has_digits[-1]
-        are_many = (above >= 0).all(0) & ((above > 0).sum(0) >= 5)
-        is_total[-1] |= (are_many & np.isclose(above.sum(0), last, rtol=1e-6, atol=0)).any()
+        is_total[-1] |= len(is_total) > 2 and has_digits[:-1].all() and not has_digits[-1]
         if is_total.any():
-            raise ValueError(
-                f"line {self._line(int(is_total.argmax()))} looks like a total or a note, not a row of data. "
-                "Remove it or, if it is data, save the table as .npy"
-            )
+            raise self._total_at(int(is_total.argmax()))
+
+    def _refuse_sums(self, table: np.ndarray) -> None:
+        above, last = table[:-1], table[-1]
+        are_many = (above >= 0).all(0) & ((above > 0).sum(0) >= 5)
+        if (are_many & np.isclose(above.sum(0), last, rtol=1e-6, atol=0)).any():
+            raise self._total_at(len(above))
+
+    def _total_at(self, row: int) -> ValueError:
+        return ValueError(
+            f"line {self._line(row)} looks like a total or a note, not a row of data. "
+            "Remove it or, if it is data, save the table as .npy"
+        )

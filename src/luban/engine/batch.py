@@ -228,6 +228,12 @@ class Batch(State):
     def redraw_hidden(self, ids: Ids) -> None:
         self._call(Op.REDRAW, ids, [None] * len(self.blueprint.outputs))
 
+    def play_out(self, ids: np.ndarray) -> np.ndarray:
+        """Finish games in turns with random moves, and give what each seat earns meanwhile."""
+        earned = np.empty((len(ids), self.blueprint.seats))
+        self._call(Op.PLAY_OUT, ids, [earned, *[None] * (len(self.blueprint.outputs) - 1)])
+        return earned
+
     def draw_from(self, stream: Rng) -> None:
         """Make the first copy of an interpreted batch take its random numbers from `stream`."""
         self._runner.env(self.storage.words, 0)._parts["rng"] = stream

@@ -27,6 +27,7 @@ class Op(IntEnum):
     REPEAT = 4  # write the outputs again; only for one agent, whose view the observed fields still hold
     RESTART = 5  # START and then OPEN; a runner joins them itself
     REDRAW = 6  # run the author's `redraw_hidden`
+    PLAY_OUT = 7  # finish a game in turns with random moves, and write what each seat earns as its reward
 
 
 class Status(IntEnum):

@@ -6,7 +6,7 @@ import numpy as np
 
 from luban.errors import InputError
 from luban.search import tree
-from luban.search.leaves import LONGEST_PLAYOUT, Guide, estimator_for
+from luban.search.leaves import Guide, guided, random_playout
 from luban.search.opening import require_no_secret, simulator_for
 from luban.search.sampling import Sampler
 from luban.search.simulator import CannotSearch, as_rows, fresh_streams, mapped
@@ -88,7 +88,7 @@ class Search:
         forest = tree.Forest(
             simulator, step, words, each, tree.PUCT if self.guide else tree.UCT, GAME_DISCOUNT
         )
-        estimator = estimator_for(self.guide, self.rng, GAME_DISCOUNT, LONGEST_PLAYOUT)
+        estimator = guided(self.guide, self.rng) if self.guide else random_playout
         parts = [
             forest.search(states[at : at + step], estimator, self.rng) for at in range(0, len(states), step)
         ]

@@ -58,8 +58,11 @@ class DeclaredSimulator:
 
     def step(self, ids: np.ndarray, actions: Any) -> Seen:
         if self.seats > 1:
-            actions = mapped(lambda part: part[:, None].repeat(self.seats, 1), actions)
+            actions = actions[:, None].repeat(self.seats, 1)
         return self._seen(self._batch.advance(actions, ids), ids)
+
+    def play_out(self, ids: np.ndarray) -> np.ndarray:
+        return self._batch.play_out(ids)
 
     def random_actions(self, rng: np.random.Generator, masks: np.ndarray) -> Any:
         return self._layout.sample(rng, (len(masks),), masks)

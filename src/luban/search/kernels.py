@@ -249,30 +249,3 @@ def settle(
         node.estimate = values[row, node.turn]
         _back_up(tree, nodes, edges, all_returns[game], rules[0], tree.node, values[row])
         tree.simulations, tree.node = tree.simulations + (tree.node > 0), 0
-
-
-@compiled
-def draw_legal(masks: Any, turn: Any, rows: Any, luck: Any) -> Any:
-    """A uniformly random legal choice for the mover of each row."""
-    choices = np.zeros(len(rows), np.int64)
-    for at, row in enumerate(rows):
-        count = 0
-        for action in range(masks.shape[2]):
-            count += masks[row, turn[row], action]
-        left = int(luck[at] * count)
-        for action in range(masks.shape[2]):
-            left -= masks[row, turn[row], action]
-            choices[at] += left >= 0
-    return choices
-
-
-@compiled
-def collect(totals: Any, ids: Any, rewards: Any, ended: Any, weight: float) -> Any:
-    """Adds one step of playouts to their totals, and gives the rows that go on."""
-    rows, count = np.empty(len(ids), np.int64), 0
-    for row in range(len(ids)):
-        for seat in range(rewards.shape[1]):
-            totals[ids[row], seat] += weight * rewards[row, seat]
-        rows[count] = row
-        count += not ended[row]
-    return rows[:count]

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from luban.search import kernels
+from luban.engine.declared.glue.episodes import LONGEST_PLAYOUT
 from luban.search.simulator import Seen, Simulator
 
-LONGEST_PLAYOUT = 1000  # steps
 NO_LOGITS = np.empty((0, 0), np.float32)
 
 
@@ -33,32 +32,33 @@ Estimator = Callable[[Simulator, Seen, np.ndarray], Estimate]
 Mover = Callable[[Seen, np.ndarray, np.ndarray], Any]
 
 
-def play_out(
-    simulator: Simulator, seen: Seen, rows: np.ndarray, move: Mover, discount: float, steps: int
-) -> np.ndarray:
+def play_out(simulator: Simulator, seen: Seen, rows: np.ndarray, move: Mover, steps: int) -> np.ndarray:
     """Step the copies `rows` until they end, and give what each seat earns, as [all rows, seats]."""
     totals, ids = np.zeros(seen.rewards.shape), rows
-    for step in range(steps):
+    for _ in range(steps):
         if not len(ids):
             break
         seen = simulator.step(ids, move(seen, rows, ids))
-        rows = kernels.collect(totals, ids, seen.rewards, seen.ended, discount**step)
+        totals[ids] += seen.rewards
+        rows = np.flatnonzero(~seen.ended)
         ids = ids[rows]
     return totals
 
 
-def estimator_for(guide: Guide | None, rng: np.random.Generator, discount: float, steps: int) -> Estimator:
-    """The guide's values or, where it has none, one playout by the guide. With no guide it is at random."""
+def random_playout(simulator: Simulator, seen: Seen, rows: np.ndarray) -> Estimate:
+    return Estimate(NO_LOGITS, simulator.play_out(rows))
+
+
+def guided(guide: Guide, rng: np.random.Generator) -> Estimator:
+    """The guide's values or, where it has none, one playout by the guide."""
 
     def move(seen: Seen, rows: np.ndarray, _: np.ndarray) -> Any:
-        if guide:
-            return guide.propose(*seen.movers(rows), np.ones(len(rows), bool), rng)
-        return kernels.draw_legal(seen.masks, seen.turn, rows, rng.random(len(rows)))
+        return guide.propose(*seen.movers(rows), np.ones(len(rows), bool), rng)
 
     def estimate(simulator: Simulator, seen: Seen, rows: np.ndarray) -> Estimate:
-        logits, own = guide.appraise(*seen.movers(rows)) if guide else (NO_LOGITS, None)
+        logits, own = guide.appraise(*seen.movers(rows))
         if own is None:
-            return Estimate(logits, play_out(simulator, seen, rows, move, discount, steps)[rows])
+            return Estimate(logits, play_out(simulator, seen, rows, move, LONGEST_PLAYOUT)[rows])
         first = (own * (1 - 2 * seen.turn[rows])).astype(float)
         return Estimate(logits, np.stack([first, -first], 1))
 

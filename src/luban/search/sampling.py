@@ -71,7 +71,7 @@ class Sampler:
             return actions
 
         simulator.load(states[game], fresh_streams(rng, count))
-        totals = play_out(simulator, simulator.look(count), np.arange(count), move, 1.0, self.steps)
+        totals = play_out(simulator, simulator.look(count), np.arange(count), move, self.steps)
         if simulator.save(count)[1].any():
             return None
         totals = totals.reshape(-1, futures)
@@ -112,9 +112,7 @@ class Sampler:
 
         simulator.load(states[game], fresh_streams(rng, games * repeats)[game * repeats + repeat])
         seen = simulator.look(len(game), redraw)
-        totals = play_out(simulator, seen, np.arange(len(game)), move, 1.0, self.steps).reshape(
-            games, options, -1
-        )
+        totals = play_out(simulator, seen, np.arange(len(game)), move, self.steps).reshape(games, options, -1)
         gains = totals - totals[:, :1]
         doubt = gains.std(2, ddof=1) / math.sqrt(repeats) if self.guide else 0
         best = np.arange(games) * options + (gains.mean(2) - doubt).argmax(1)

@@ -52,6 +52,9 @@ class Simulator(Protocol):
     def step(self, ids: np.ndarray, actions: Any) -> Seen:
         """One action for each copy, which is that of the seat to move."""
 
+    def play_out(self, ids: np.ndarray) -> np.ndarray:
+        """For a game: finish it with random moves, and give what is earned meanwhile as [ids, seats]."""
+
     def random_actions(self, rng: np.random.Generator, masks: np.ndarray) -> Any: ...
 
     def secret(self) -> str | None:

@@ -1,7 +1,9 @@
 """Glue for the course of an episode: starting it, advancing it and paying for it."""
 
+from luban.engine.declared.glue.reports import OUTCOME
 from luban.engine.declared.glue.writer import Writer
 
+LONGEST_PLAYOUT = 1000  # steps
 UPDATE_STATUS = "env._status = env._finished + 2 * (env._steps >= env._limit)"  # the flags of `Status`
 
 
@@ -17,6 +19,8 @@ def write(out: Writer) -> None:
     else:
         _open_seats(out)
         _step_seats(out)
+        if out.blueprint.in_turns:
+            _play_out(out)
 
 
 def _start(out: Writer) -> None:
@@ -176,3 +180,22 @@ def _step_seats(out: Writer) -> None:
             out.add("advance(env)")
         with out.block(f"for seat in range({blueprint.seats})"):
             out.add("look(env, seat)", "show(env, io, seat, pay(env, seat) if running else 0.0)")
+
+
+def _play_out(out: Writer) -> None:
+    """Nothing is shown on the way. Where the game names a winner, a seat earns just its outcome."""
+    blueprint = out.blueprint
+    with out.block("def play_out(env, io)"):
+        with out.each_agent():
+            out.add("io.reward[seat] = 0.0")
+        with out.block(f"for _ in range({LONGEST_PLAYOUT})"):
+            out.add("if env._status != 0: break")
+            out.add("look(env, env.turn)", "decide(env, env.turn, 0)", "advance(env)")
+            if not blueprint.has_winner:
+                with out.each_agent():
+                    out.add("io.reward[seat] += pay(env, seat)")
+                    if blueprint.shaped:
+                        out.add("io.reward[seat] -= env._shaped[seat]")
+        if blueprint.has_winner:
+            with out.each_agent():
+                out.add(f"io.reward[seat] = {OUTCOME}")

@@ -12,6 +12,7 @@ from luban.engine.declared.glue.writer import Writer
 from luban.engine.declared.observations import Group, Node, Part, Sensor, sensors_in, width_of
 from luban.engine.memory.layout import FLOAT, WORD_BYTES, Grid, Member
 
+OUTCOME = "(env._winner >= 0) * (2 * (env._winner == seat) - 1)"
 SHORTEST_RUN = 32
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -35,7 +36,7 @@ def _info(out: Writer, column: Column) -> None:
     if name == "mask":
         out.add(f"clip_into(io.mask, {out.cell(column.shape[-1])}, {out.own('_masks')}._flags, 0, 1)")
     elif name == "outcome":
-        out.add(f"{own_cell} = (env._winner >= 0) * (2 * (env._winner == seat) - 1)")
+        out.add(f"{own_cell} = {OUTCOME}")
     elif name == "illegal" or name.startswith("total_"):
         out.add(f"{own_cell} = {out.own('_' + name)}")
     else:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from luban.search import tree
-from luban.search.leaves import estimator_for
+from luban.search.leaves import guided
 from luban.search.opening import simulator_for
 from luban.search.simulator import fresh_streams
 from luban.spaces.leaves import Arrays, split, take
@@ -78,7 +78,7 @@ class SelfPlayer:
             simulator.look(games, redraw=True)
             states = simulator.save(games)[0]
         noise = rng.gumbel(size=(games, simulator.choices))
-        roots = self.forest.search(states, estimator_for(self.guide, rng, 1.0, 0), rng, noise)
+        roots = self.forest.search(states, guided(self.guide, rng), rng, noise)
         moves, policy, values = tree.improved(roots, noise)
         assert stepper.turn is not None
         obs = centred(self.spec, take(stepper.all_obs, (np.arange(games), stepper.turn)))

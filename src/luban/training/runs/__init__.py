@@ -1,6 +1,5 @@
 """The run folder: what it records, and how a policy and its env are found again."""
 
-from luban.tables.frames import frame_from, plain_columns
 import io
 import itertools
 import platform
@@ -17,16 +16,16 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets import Target, load_target
-from luban.tables.matching import column_names, is_frame
-from luban.tables.named import NamedTable
 from luban.errors import InputError
 from luban.model.fields import Range
-from luban.training.runs import metrics
-from luban.training.runs import trust
-from luban.training.runs.fingerprint import fingerprint
+from luban.tables.frames import frame_from, plain_columns
+from luban.tables.matching import column_names, is_frame
+from luban.tables.named import NamedTable
+from luban.training.policies.discretise import Discretiser
 from luban.training.policies.own_parts import is_own, own_class, take_in
 from luban.training.policies.policy import Policy
-from luban.training.policies.discretise import Discretiser
+from luban.training.runs import metrics, trust
+from luban.training.runs.fingerprint import fingerprint
 from luban.training.storage import read_json, reading, write_atomically, write_json, writing
 
 RunPath = str | PathLike[str]
@@ -125,7 +124,9 @@ def has_settings(run: RunPath, target: Target) -> bool:
     """Whether `target` has just the settings that the run recorded."""
     folder, stored = folder_of(run), read_record(run)["settings"]
     tables: list[np.ndarray] = []
-    if stored != {name: _encoded(value, tables) for name, value in target.settings.items() if name != "table_rows"}:
+    if stored != {
+        name: _encoded(value, tables) for name, value in target.settings.items() if name != "table_rows"
+    }:
         return False
     saved = (_decoded({"table": index}, folder, "") for index in range(len(tables)))
     return all(np.array_equal(*pair) for pair in zip(tables, saved, strict=True))
@@ -215,7 +216,9 @@ def import_named(name: str, folder: Path) -> Target:
     return IN_HAND.get((folder.resolve(), name)) or trust.import_named(name, folder, read_record(folder))
 
 
-def load(run: RunPath, which: str = "best", *, discretise: Discretiser | None = None, network: Any = None) -> Policy:
+def load(
+    run: RunPath, which: str = "best", *, discretise: Discretiser | None = None, network: Any = None
+) -> Policy:
     """The "best" or "latest" policy of a run, or the one in a `.safetensors` file.
 
     A table over a discretiser needs that function: `discretise`, or else the one that the run names.

@@ -51,7 +51,9 @@ def draw_curve(folder: Path) -> None:
             plot(axes, f"eval/{start}", "evaluation")
         levels = {}
         if start == "return":
-            checked = summary["periods"]["validation"]["against"] if "periods" in summary else summary["baselines"]
+            checked = (
+                summary["periods"]["validation"]["against"] if "periods" in summary else summary["baselines"]
+            )
             levels = {name: result["return_mean"] for name, result in checked.items()}
             # A baseline far below the curve would flatten it.
             low, high = axes.get_ylim()

@@ -1,11 +1,8 @@
 """What a person sees of a run: what was chosen, live progress, and the result."""
 
 import math
-from luban.training.scoring.limits import limits_of
-from luban.training.runs.verdict import label, limit_lines, number, versus
-from luban.training.result import TrainingResult
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -14,8 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from luban.training.plan import Plan
-from luban.training.searching import UPPER_BOUND
+from luban.training.result import TrainingResult
+from luban.training.runs.verdict import label, number
+from luban.training.scoring.limits import limits_of
 from luban.training.scoring.scores import Evaluation, Interval
+from luban.training.searching import UPPER_BOUND
 from luban.training.session import Update
 
 SECONDS_BETWEEN_LINES = 5
@@ -89,7 +89,9 @@ def details(evaluation: Evaluation) -> list[str]:
         lines.append(f"Period: {evaluation.period}.")
     if evaluation.windows:
         times = evaluation.episodes // evaluation.windows
-        lines.append(f"{evaluation.windows:,} windows, played {'once' if times == 1 else f'{times} times'} each.")
+        lines.append(
+            f"{evaluation.windows:,} windows, played {'once' if times == 1 else f'{times} times'} each."
+        )
     if evaluation.openings:
         steps = f"{evaluation.openings} random step{'s' * (evaluation.openings > 1)}"
         lines.append(f"Each game began with {steps}, so that the games differ.")
@@ -140,7 +142,9 @@ class Display:
     def announce(self, plan: Plan, folder: Path, device: str) -> None:
         options = plan.options
         budget = f"{options.minutes:g} minutes" if options.minutes else f"{brief(options.steps)} steps"
-        self.say(f"Training {plan.target.name} with {options.algo.rpartition(':')[2].upper()} ({plan.reason}) into {folder}")
+        self.say(
+            f"Training {plan.target.name} with {options.algo.rpartition(':')[2].upper()} ({plan.reason}) into {folder}"
+        )
         self.say(
             f"{options.num_envs} copies, {options.model()}, gamma {options.gamma:g}, "
             f"{'up to ' if options.early_stop else ''}{budget}, on the {device.upper()}."

@@ -1,8 +1,5 @@
 """A digest of an env's rules, which comments, drawing and the rest of their file leave as it is."""
 
-from os import PathLike
-from luban.engine.declared.settings import default_model
-from luban.model.fields import Role
 import ast
 import hashlib
 import inspect
@@ -11,6 +8,7 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from luban.adapters.targets import Target
-from luban.model.declarations import declarations_of
+from luban.engine.declared.settings import default_model
+from luban.model.fields import Role
 
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 NOT_RULES = {"draw", "render", "controls", "train_options", "trained", "canvas_size", "fps", "metadata"}

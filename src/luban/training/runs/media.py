@@ -2,21 +2,19 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from luban.render.window import NO_DEVICES
-from luban.training.plan import Plan
-from luban.training.policies.policy import MASK_KEY, Policy
-from luban.training.scoring.scores import Evaluation
-from luban.training.seeds import Use, env_seed
 from luban.adapters.playing import PlayedEnv
 from luban.processes import start_child
+from luban.render.window import NO_DEVICES
+from luban.training.plan import Plan
+from luban.training.policies.policy import Policy
+from luban.training.scoring.scores import Evaluation
+from luban.training.seeds import Use, env_seed
 
 MOST_FRAMES = 100
 MOST_STEPS_A_FRAME = 8

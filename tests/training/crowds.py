@@ -120,6 +120,29 @@ class Ranked(Profile):
         self.prices, self.volumes = np.sort(self.rng.random(self.days)), self.rng.random(self.days)
 
 
+class Loads(luban.Env):
+    """One value for each choice, which may be in order."""
+
+    compiled = False
+    count: int = luban.constant(8)
+    sorts: bool = luban.setting(False)
+    action = luban.Discrete(count)
+
+    loads: luban.Array[float] = luban.observed(0.0, 1.0, shape=count)
+    gain: float = luban.reward()
+
+    def reset(self):
+        draws = self.rng.random(self.count)
+        self.loads = np.sort(draws) if self.sorts else draws
+
+    def step(self, action):
+        self.finish()
+
+
+class Steps(Loads):
+    sorts = True
+
+
 class Board(luban.Env):
     compiled = False
     action = luban.Discrete(9)

@@ -69,7 +69,8 @@ def best_margin(count):
         ("Fleet", ["offers", "fuel"], [0, 1]),
         ("Pairs", ["offers", "fuel"], [0]),
         ("Rows", ["observation"], [0]),
-        *[(name, [], []) for name in ("Window", "Profile", "Ranked", "Board")],
+        ("Loads", ["loads"], [0]),
+        *[(name, [], []) for name in ("Window", "Profile", "Ranked", "Steps", "Board")],
     ],
 )
 def test_what_is_found(spec, name, sets, pointing):

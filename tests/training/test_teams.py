@@ -43,6 +43,12 @@ def test_a_shared_reward_is_reported_as_the_teams_return(train, options, tmp_pat
     assert luban.train(resume=run, steps=run.steps + 1, quiet=True).evaluation.return_mean == 6
 
 
+def test_a_team_is_shown_with_the_policy_in_every_seat(train):
+    run = train("crews:Echo", **PYTHON)
+    [episode] = luban.play(run, window=False)
+    assert episode.total == 6
+
+
 def test_two_teams_meet_and_a_winner_wins_for_its_team(train):
     run = train("crews:Doubles", **PYTHON | {"steps": 4000})
     assert run.options["teams"] == ("0", "1", "0", "1")

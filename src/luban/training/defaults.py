@@ -56,8 +56,9 @@ def complete(algorithm: type[Algorithm], traits: Traits, given: dict[str, Any]) 
         convolve, inputs = _inputs(traits, given)
         common |= {"convolve": convolve, "normalise_observations": given.get("normalise", True)}
         common |= {"sets": tuple(entities.name for entities in interface.sets) or None}
-        has_board = not convolve and any(map(features.is_grid, interface.observations))
-        traits = replace(traits, inputs=inputs, has_board=has_board)
+        grids = [leaf for leaf in interface.observations if features.is_grid(leaf)]
+        has_planes = not convolve and any(features.tile_kinds(leaf) is None for leaf in grids)
+        traits = replace(traits, inputs=inputs, has_planes=has_planes)
     own = algorithm.defaults(traits)
     own["num_envs"] = -(-own["num_envs"] // traits.team)  # each seat is a row of the batch
     own |= {"shared": False} if given.get("critic_sees") else {}

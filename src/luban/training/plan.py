@@ -11,14 +11,15 @@ from luban.errors import InputError, suggest
 from luban.search.opening import obstacle_to_self_play
 from luban.training import runs
 from luban.training.algorithms.algorithm import Algorithm, PlaysItself, Traits
-from luban.training.algorithms.registry import ALGORITHMS, algorithm_named, options_of, owners, takes
+from luban.training.algorithms.registry import ALGORITHMS, algorithm_named, owners, takes
 from luban.training.defaults import SHAPES, choose_algo, complete
+from luban.training.inheriting import read_as, shape_of
 from luban.training.options import MOST_STEPS, OWN_PARTS, checked, with_own_parts
 from luban.training.policies.discretise import Discretiser
 from luban.training.policies.features import origins_of
-from luban.training.policies.own_parts import is_own, own_class, take_in
+from luban.training.policies.own_parts import is_own, take_in
 from luban.training.policies.policy import Policy
-from luban.training.policies.spec import Interface, PolicySpec
+from luban.training.policies.spec import PolicySpec
 from luban.training.runs.changes import check_fit, require_readable
 from luban.training.scoring.limits import limits_of
 from luban.training.scoring.periods import Periods
@@ -76,15 +77,9 @@ def make_plan(
     target: Target, given: dict[str, Any], recommended: bool, discretise: Any, start: Policy | None
 ) -> Plan:
     """`given` comes before what the env recommends, which comes before the defaults."""
-    advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
-    given, advice = with_own_parts(given), with_own_parts(advice)
-    if not recommended:
-        advice = {name: value for name, value in advice.items() if name in ("bots", "teams")}  # not tunings
-    if course := advice.pop("curriculum", None):  # it must not move a setting that the user has fixed
-        free = {name: ends for name, ends in course.items() if name not in target.settings}
-        advice |= {"curriculum": free} if free else {}
+    given, advice = with_own_parts(given), _advice(target, recommended)
     if start:
-        given = _shape_of(start.spec, given) | given
+        given = shape_of(start.spec, given) | given
         discretise = discretise or start.discretise
     if discretise:
         given = {"algo": _names(lambda each: each.discretises)[0]} | given
@@ -97,27 +92,8 @@ def make_plan(
         raise InputError("the option teams is for games in which the learner may take every seat")
     if teams == TOGETHER:
         traits = replace(traits, self_play=traits.in_turns, team=traits.seats)
-    algo, reason = choose_algo(traits, advice if "algo" not in advice else {})
-    intended = advice.get("algo", algo)
-    if "algo" in given:
-        algo, reason = given["algo"], "as asked"
-    elif "algo" in advice and takes(algorithm_named(intended), given):
-        algo, reason = intended, "as the env recommends"
-    elif not takes(algorithm_named(algo), given):
-        algo, reason = choose_algo(traits, given)
-    if algo != intended:
-        advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
+    algo, reason, advice = _algo_for(traits, given, advice)
     algorithm = algorithm_named(algo)
-    for name in given:
-        if not takes(algorithm, [name]):
-            raise InputError(
-                f"the option {name} belongs to {' and '.join(owners(name))}, but this run uses {algo}"
-            )
-    unused = SHAPES if "network" in given else ()
-    advice = {
-        name: value for name, value in advice.items() if takes(algorithm, [name]) and name not in unused
-    }
-
     chosen = advice | given | {"algo": algo, "teams": teams} | ({"bots": bots} if is_game(target) else {})
     if traits.self_play and not (issubclass(algorithm, PlaysItself) and bots):
         able = " or ".join(_names(lambda each: issubclass(each, PlaysItself)))
@@ -126,14 +102,7 @@ def make_plan(
         target, traits = target.with_settings(opponent=bots[-1]), replace(traits, self_play=False)
         chosen["teams"] = None
         reason += f"; against the bot {bots[-1]}, as only {able} plays itself"
-    if start:
-        start.fit_to(traits.interface)
-        traits = replace(traits, interface=_read_as(start.interface, traits.interface))
-    elif takes(algorithm, ["sets"]) and "network" not in chosen:
-        traits = replace(traits, interface=find_sets(target, chosen.get("sets")))
-    if not (start or algorithm.discretises):
-        traits = replace(traits, interface=with_vocabulary(target, traits.interface))
-    traits = replace(traits, has_an_end=bool(traits.interface.sets) and ends_by_itself(target))
+    traits = _as_read(target, traits, algorithm, chosen, start)
     source = None
     if algorithm.discretises:
         discretise, source, states = _discretiser(target, discretise, chosen, start)
@@ -189,7 +158,7 @@ def resumed_plan(
         spec = PolicySpec.from_json(read_tensors(folder / runs.CHECKPOINT)[1]["policy"])
     changed_env = check_fit(spec.interface, traits.interface, folder, opened)
     # The weights depend on the bounds that the observation had. All else follows the env.
-    interface = replace(_read_as(spec.interface, traits.interface), observations=spec.interface.observations)
+    interface = replace(read_as(spec.interface, traits.interface), observations=spec.interface.observations)
     spec = replace(spec, interface=interface)
     if source := spec.discretiser:
         discretise = (
@@ -204,6 +173,61 @@ def resumed_plan(
         discretise,
         changed_env=changed_env,
     )
+
+
+def _advice(target: Target, recommended: bool) -> dict[str, Any]:
+    advice = checked(getattr(target.creator, "train_options", None) or {}, " in the env's train_options")
+    if not recommended:
+        advice = {name: value for name, value in advice.items() if name in ("bots", "teams")}  # not tunings
+    if course := advice.pop("curriculum", None):  # it must not move a setting that the user has fixed
+        free = {name: ends for name, ends in course.items() if name not in target.settings}
+        advice |= {"curriculum": free} if free else {}
+    return with_own_parts(advice)
+
+
+def _algo_for(
+    traits: Traits, given: dict[str, Any], advice: dict[str, Any]
+) -> tuple[str, str, dict[str, Any]]:
+    """The algorithm, the reason for it, and the part of the env's advice that applies to it."""
+    algo, reason = choose_algo(traits, advice if "algo" not in advice else {})
+    intended = advice.get("algo", algo)
+    if "algo" in given:
+        algo, reason = given["algo"], "as asked"
+    elif "algo" in advice and takes(algorithm_named(intended), given):
+        algo, reason = intended, "as the env recommends"
+    elif not takes(algorithm_named(algo), given):
+        algo, reason = choose_algo(traits, given)
+    if algo != intended:
+        advice = {name: value for name, value in advice.items() if name in FOR_ANY_ALGO}
+    algorithm = algorithm_named(algo)
+    for name in given:
+        if not takes(algorithm, [name]):
+            raise InputError(
+                f"the option {name} belongs to {' and '.join(owners(name))}, but this run uses {algo}"
+            )
+    unused = SHAPES if "network" in given else ()
+    advice = {
+        name: value for name, value in advice.items() if takes(algorithm, [name]) and name not in unused
+    }
+    return algo, reason, advice
+
+
+def _as_read(
+    target: Target,
+    traits: Traits,
+    algorithm: type[Algorithm],
+    chosen: Mapping[str, Any],
+    start: Policy | None,
+) -> Traits:
+    """With the structure that the policy will see in the observation."""
+    interface = traits.interface
+    if start:
+        start.fit_to(interface)
+        interface = read_as(start.interface, interface)
+    elif takes(algorithm, ["sets"]):
+        interface = interface if "network" in chosen else find_sets(target, interface, chosen.get("sets"))
+        interface = with_vocabulary(target, interface)
+    return replace(traits, interface=interface, has_an_end=bool(interface.sets) and ends_by_itself(target))
 
 
 def _names(test: Callable[[type[Algorithm]], bool]) -> list[str]:
@@ -239,44 +263,6 @@ def _inspect(
         if traits.self_play and traits.in_turns and traits.seats == 2:
             traits = replace(traits, search_obstacle=obstacle_to_self_play(inner))
     return traits, settings, bots
-
-
-def _read_as(trained: Interface, now: Interface) -> Interface:
-    """The env's interface, with what a policy knows beyond it."""
-    pairs = zip(trained.observations, now.observations, strict=False)
-    leaves = tuple(replace(leaf, cues=known.cues, kinds=known.kinds) for known, leaf in pairs)
-    return replace(
-        now,
-        observations=leaves + now.observations[len(leaves) :],
-        sets=trained.sets,
-        pointers=trained.pointers,
-    )
-
-
-def _shape_of(spec: PolicySpec, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that a policy's weights depend on."""
-    shape = {
-        name: getattr(spec, name) for name in ("algo", "hidden", "activation", "convolve", "shared", "bins")
-    }
-    shape |= {"normalise_observations": spec.normalise, "recurrent": spec.memory > 0}
-    shape |= {"entity_layers": spec.entity_layers} if spec.entity_layers else {}
-    for name, stored in (("algo", spec.algo), ("network", spec.network)):
-        if is_own(stored):  # only the caller can name it, and it may have moved
-            shape[name] = given[name] if is_own(given.get(name)) else own_class(stored, name) and stored
-            shape = {key: value for key, value in shape.items() if name == "algo" or key not in SHAPES}
-        elif name == "network" and name in given:
-            raise InputError(
-                "the policy to start from has Luban's own network, so this run cannot have another"
-            )
-    shape = {
-        name: value for name, value in shape.items() if name in options_of(algorithm_named(shape["algo"]))
-    }
-    for name, value in shape.items():
-        if given.get(name, value) != value:
-            raise InputError(
-                f"the policy to start from has {name} {value}, so this run cannot have {given[name]}"
-            )
-    return shape
 
 
 def _discretiser(target: Target, given: Any, options: Mapping[str, Any], start: Policy | None) -> Any:

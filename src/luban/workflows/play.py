@@ -19,6 +19,7 @@ from luban.training import runs
 from luban.training.policies.spec import Interface
 from luban.training.runs.changes import check_fit
 from luban.training.searching import SEARCH, UPPER_BOUND, Planner, simulations_named
+from luban.training.stepping.teams import TOGETHER
 from luban.workflows.stages import Moment, Stage, stage_for
 
 HUMAN = "human"
@@ -60,6 +61,8 @@ def play(
     if isinstance(target_or_run, str | PathLike) and runs.is_run(target_or_run):
         advice = f"play it as `luban play TARGET --player {fspath(target_or_run)}`"
         target, player = runs.open_target(target_or_run, settings, advice=advice), player or target_or_run
+        if runs.read_record(target_or_run).get("options", {}).get("teams") == [*TOGETHER]:
+            opponent = opponent or target_or_run
     else:
         target = load_target(
             fspath(target_or_run) if isinstance(target_or_run, PathLike) else target_or_run, settings

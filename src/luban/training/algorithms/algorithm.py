@@ -34,7 +34,7 @@ class Traits:
     search_obstacle: str | None = "it is not a game in turns"  # why a search cannot teach it to win
     team: int = 1  # the seats, where all play together
     has_an_end: bool = False  # whether a problem over sets is a task that gets done
-    has_board: bool = False  # whether plain layers read a grid
+    has_planes: bool = False  # whether plain layers read a grid that is not of tiles
     inputs: int = 0  # the numbers that go into a network's plain layers
 
 

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from luban.training.plan import Plan
 from luban.training.policies.policy import Policy
 from luban.training.scoring.scores import Evaluation
 from luban.training.seeds import Use, env_seed
+from luban.training.stepping.opening import World
+from luban.training.stepping.pettingzoo import is_pettingzoo
+from luban.training.stepping.stepper import Stepper
+from luban.training.stepping.teams import TOGETHER
 
 MOST_FRAMES = 100
 MOST_STEPS_A_FRAME = 8
@@ -44,23 +49,27 @@ class CurvePainter:
 def record_gif(plan: Plan, policy: Policy, evaluation: Evaluation, folder: Path) -> str | None:
     from luban.render.gif import write_gif
 
-    target = plan.target.with_settings(opponent=evaluation.opponent) if plan.self_play else plan.target
+    # With no bots to fill the other seats, the policy takes them all.
+    takes_all = plan.options.teams == TOGETHER or is_pettingzoo(plan.target)
+    has_opponent = plan.self_play and not takes_all
+    target = plan.target.with_settings(opponent=evaluation.opponent) if has_opponent else plan.target
     metadata = getattr(target.creator, "metadata", None)
     modes = (
         metadata.get("render_modes", metadata.get("render.modes", ())) if isinstance(metadata, dict) else None
     )
-    if (plan.self_play and not target.has_bots) or (modes is not None and "rgb_array" not in modes):
+    if (has_opponent and not target.has_bots) or (modes is not None and "rgb_array" not in modes):
         return "No GIF: the env does not render to rgb_array."
     stride = int(np.clip(np.ceil(evaluation.length_mean / MOST_FRAMES), 1, MOST_STEPS_A_FRAME))
     path = folder / "policy.gif"
     try:
-        with _no_devices(), closing(target.make(render_mode="rgb_array")) as env:
-            frames = _frames(
-                PlayedEnv(env),
-                policy,
-                env_seed(plan.options.seed, Use.EVALUATION),
-                stride,
-            )
+        with _no_devices(), World(target.with_settings(render_mode="rgb_array")) as world:
+            seed = env_seed(plan.options.seed, Use.EVALUATION)
+            if takes_all:
+                env = (stepper := world.match(1, seed)).env
+                frames = _frames_of_all(stepper, policy, stride)
+            else:
+                env = world.enter_context(closing(target.make(render_mode="rgb_array")))
+                frames = _frames(PlayedEnv(env), policy, seed, stride)
             write_gif(frames, path, (env.metadata.get("render_fps") or 30) / stride)
     except Exception as error:  # such as a simulator with no display
         path.unlink(missing_ok=True)
@@ -82,6 +91,22 @@ def _no_devices() -> Iterator[None]:
             del os.environ[name]
 
 
+def _shrunk(image: Any) -> np.ndarray:
+    frame = np.asarray(image)
+    return frame[:: (shrink := -(-frame.shape[1] // WIDEST)), ::shrink]
+
+
+def _frames_of_all(stepper: Stepper, policy: Policy, stride: int) -> Iterator[np.ndarray]:
+    policy.reset()
+    for count in range(MOST_FRAMES * stride):
+        if count % stride == 0:
+            yield _shrunk(stepper.env.render())
+        if stepper.step(policy.act(stepper.obs, stepper.mask, stepper.acting)).ended.any():
+            policy.reset()
+            if count >= MOST_FRAMES * stride // 3:
+                return
+
+
 def _frames(env: PlayedEnv, policy: Policy, seed: int, stride: int) -> Iterator[np.ndarray]:
     """The first episode, and more if it is short."""
     count = 0
@@ -90,8 +115,7 @@ def _frames(env: PlayedEnv, policy: Policy, seed: int, stride: int) -> Iterator[
         policy.reset()
         ended = False
         while count < MOST_FRAMES:
-            frame = np.asarray(env.render())
-            yield frame[:: (shrink := -(-frame.shape[1] // WIDEST)), ::shrink]
+            yield _shrunk(env.render())
             count += 1
             if ended:
                 break

@@ -19,6 +19,7 @@ from luban.training.scoring.scores import Evaluation, selected, standard_error
 from luban.training.scoring.trials import Trials
 from luban.training.seeds import Use, env_seed, generator
 from luban.training.stepping.opening import World
+from luban.training.stepping.pettingzoo import is_pettingzoo
 from luban.training.stepping.stepper import Episodes, merged
 
 SURE = 2.5  # standard errors; above the usual two, as the question is asked many times
@@ -62,7 +63,8 @@ class Judge:
     def trials_in(self, target: Target) -> Trials:
         world, seed = self._world.of(target), self._seed(Use.VALIDATION)
         if self.bots:
-            names = [name for name in self.bots for _ in range(64 if self.compiled else 2)]
+            each = 64 if self.compiled else 32 if is_pettingzoo(target) else 2  # other games may be servers
+            names = [name for name in self.bots for _ in range(each)]
             return Trials(world, world.match(len(names), seed, names))
         copies = (
             min(128, affordable_copies(self._trained)) if self.compiled else min(self.options.num_envs, 16)

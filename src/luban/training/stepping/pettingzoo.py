@@ -46,6 +46,7 @@ class PettingZooGames:
             self.envs = [aec_to_parallel(env) for env in self.envs]
         first = self.envs[0]
         self.in_turns, self.agents = isinstance(first, AECEnv), list(first.possible_agents)
+        self.metadata = first.metadata
         self.seats, self.max_steps = len(self.agents), None
         self.seating = Seating(first, self.agents)
         self.single_observation_space = self.seating.observation_space
@@ -96,6 +97,9 @@ class PettingZooGames:
         """An attribute of each copy, or what a method such as `state` returns."""
         values = [getattr(env.unwrapped, name) for env in self.envs]
         return np.array([value() if callable(value) else value for value in values])
+
+    def render(self) -> Any:
+        return self.envs[0].render()
 
     def close(self) -> None:
         for env in self.envs:

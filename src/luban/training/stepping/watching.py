@@ -16,7 +16,7 @@ from luban.training.policies.vocabulary import is_open, learnt_from
 from luban.training.scoring.baselines import RandomPlayer
 from luban.training.stepping.opening import World, is_self_play
 from luban.training.stepping.stepper import Step, Stepper
-from luban.training.stepping.teams import Teams, named, team_numbers, teams_from_rewards
+from luban.training.stepping.teams import ALONE, Teams, named, team_numbers, teams_from_rewards
 
 COPIES, STEPS = 32, 24  # to see whether the order of an array matters
 ENOUGH_PAID = 200  # steps with a reward, to see who shares them
@@ -28,21 +28,26 @@ def find_teams(target: Target, given: Sequence[str] | None = None) -> Teams | No
     if not is_self_play(target):
         return None
     with World(target) as world:
-        stepper = world.match(1, 0)
-        if given:
-            return named(team_numbers(given, stepper.seats))
-        stepper = world.match(256 if stepper.has_cheap_steps else 4, 0)
+        games = world.games(1)
+        seats, has_rivals, is_cheap = games.seats, len(games.bots) > 1, getattr(games, "compiled", False)
+        is_declared = isinstance(games, BatchView)
+        has_winner = is_declared and games.batch.blueprint.has_winner
+    if given:
+        return named(team_numbers(given, seats))
+    if seats == 2 and (has_winner or (has_rivals and not is_declared)):  # a duel needs no trial
+        return ALONE
+    with World(target) as world:
+        stepper, enough = world.match(256 if is_cheap else 4, 0), ENOUGH_PAID
         paid = []
         for step in islice(_random_play(stepper), MOST_STEPS):
             paid.append(step.reward.reshape(-1, stepper.seats))
-            if len(paid) >= STEPS and np.any(paid, 2).sum() >= ENOUGH_PAID:
+            enough -= paid[-1].any(1).sum()
+            if len(paid) >= STEPS and enough <= 0:
                 break
-        inner = stepper.inner
-        has_winner = isinstance(inner, BatchView) and inner.batch.blueprint.has_winner
-        return teams_from_rewards(np.concatenate(paid), has_winner, len(inner.bots) > 1)
+    return teams_from_rewards(np.concatenate(paid), has_winner, has_rivals)
 
 
-def find_sets(target: Target, wanted: Sequence[str] | None) -> Interface:
+def find_sets(target: Target, interface: Interface, wanted: Sequence[str] | None) -> Interface:
     """The env's interface, with the sets that a network should read as such."""
 
     def watch() -> Arrays:
@@ -50,8 +55,8 @@ def find_sets(target: Target, wanted: Sequence[str] | None) -> Interface:
         return tuple(map(np.stack, zip(*seen, strict=True)))
 
     with World(target) as world:
-        one = _opened(world, 1)
-        return with_sets(one.interface, one.inner, wanted, watch)
+        blueprint = _opened(world, 1).inner.batch.blueprint if target.declarations else None
+        return with_sets(interface, blueprint, wanted, watch)
 
 
 def with_vocabulary(target: Target, interface: Interface) -> Interface:

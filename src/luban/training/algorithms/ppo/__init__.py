@@ -54,7 +54,7 @@ class PPO(NetworkAlgorithm, SelfPlay):
     def defaults(cls, traits: Traits) -> dict[str, Any]:
         own = cls._for_any(traits)
         if (
-            traits.has_board
+            traits.has_planes
         ):  # on a CPU, plain layers under Muon learn a small grid sooner than convolutions do
             own |= {"activation": "relu", "optimiser": "muon", "epochs": min(own["epochs"], 3)}
         return own | (cls._for_sets(traits) if traits.interface.sets else {})

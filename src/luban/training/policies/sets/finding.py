@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.adapters.base import BatchView
+from luban.engine.declared.blueprint import Blueprint
 from luban.errors import InputError, suggest
 from luban.model.actions import Head
 from luban.spaces.leaves import Arrays
@@ -41,12 +41,14 @@ class Candidate:
 
 
 def with_sets(
-    interface: Interface, env: Any, wanted: Sequence[str] | None, watch: Callable[[], Arrays]
+    interface: Interface,
+    blueprint: Blueprint | None,
+    wanted: Sequence[str] | None,
+    watch: Callable[[], Arrays],
 ) -> Interface:
     """`wanted` is the option `sets`. `watch` gives observations of random play, as [time, copies, ...]."""
     if wanted and tuple(wanted) == ("none",):
         return interface
-    blueprint = env.batch.blueprint if isinstance(env, BatchView) else None
     arrays, sizes = declared_arrays(blueprint) if blueprint else arrays_in_spaces(interface)
     found = _grouped(arrays)
     named = {name for head in interface.heads for _, name in head.points_at if name}
@@ -56,14 +58,23 @@ def with_sets(
     else:
         likely = [each for each in found if _is_likely(each) or named & set(each.fields)]
         pointed = {i for p in _pointers(interface, likely, sizes, bool(blueprint)) for i in _sets_in(p)}
-        loose = [
+        sure = [
+            each
+            for i, each in enumerate(likely)
+            if i in pointed and (each.has_fields or named & {*each.fields})
+        ]
+        doubtful = [
             each
             for index, each in enumerate(likely)
-            if index not in pointed and _stands_alone(each) and (each.size[0] >= FEWEST or pointed)
+            if each not in sure
+            and (index in pointed or (_stands_alone(each) and (each.size[0] >= FEWEST or pointed)))
         ]
-        seen = watch() if loose else ()
-        loose = [each for each in loose if not order_matters(each.entities, seen)]
-        chosen = [each for index, each in enumerate(likely) if index in pointed or each in loose]
+        seen = watch() if doubtful else ()
+        chosen = [
+            each
+            for each in likely
+            if each in sure or (each in doubtful and not order_matters(each.entities, seen))
+        ]
     for name in named:
         _named(found, name, interface, 1)
     pointers = _pointers(interface, chosen, sizes, bool(blueprint))

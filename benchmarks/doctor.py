@@ -20,6 +20,7 @@ import tempfile
 import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import gymnasium as gym
@@ -195,7 +196,12 @@ def reproduces(name, settings, finding):
             return repr((np.random.get_state(), random.getstate())) != before
         case "seed-ignored" | "reset-leak":
             runs = {play(each, finding.seed or 0) for each in (env, env, env, make(), make())}
-            return len(runs) > 1 or len({play(make(), seed) for seed in range(8)}) == 1
+            later = {repr([each.reset(seed=1), each.reset()]) for each in (make(), make())}
+            same = {repr([result[0] for result in replay(make())]) for _ in range(3)}
+            return (
+                max(len(runs), len(later), len(same)) > 1
+                or len({play(make(), seed) for seed in range(8)}) == 1
+            )
         case "unpicklable":
             replay(env)
             return raises(lambda: copy.deepcopy(env))
@@ -241,7 +247,7 @@ def published(options):
         rules = [
             sorted({f.rule for f in report.findings if f.severity == level}) for level in ("error", "warning")
         ]
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
             missed = [error.rule for error in report.errors if not reproduces(name, settings, error)]
         confirmed = f"{len(report.errors) - len(missed)} / {len(report.errors)} {' '.join(missed)}"
         cells = [name, *map(", ".join, rules), confirmed, len(report.unfinished), f"{report.seconds:.0f}"]

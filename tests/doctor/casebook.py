@@ -6,9 +6,22 @@ change them harmlessly.
 """
 
 import json
+import multiprocessing
+import os
+import tempfile
 import tomllib
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from luban.adapters.targets.portable import Portable
+from luban.doctor.catalogue import RULES
+from luban.doctor.process.child import examine_with
+from luban.doctor.process.job import Assignment
+from luban.doctor.process.journal import Journal
+from luban.doctor.process.supervisor import OFF_SCREEN
 
 HERE = Path(__file__).parent
 FOLDERS = {"first": "cases", "reports": "reports"}
@@ -70,6 +83,21 @@ def _edited(envs):
 
 def all_but(*rules):
     """What to ignore so that only the probes for these rules run."""
-    from luban.doctor.catalogue import RULES
-
     return set(RULES) - set(rules)
+
+
+def examine(target):
+    """`luban.check` without its supervisor, in a fork of a process that has already imported the doctor."""
+    context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+    context.set_forkserver_preload(["luban.doctor.process.child", "pandas", "threadpoolctl"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_examine_here, target).result()
+
+
+def _examine_here(target):
+    os.environ.update(OFF_SCREEN)
+    threadpool_limits(1)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, open(os.devnull, "w") as log:
+        tempfile.tempdir = folder
+        job = Assignment(Portable(target), seconds=300, patience=100, seed=0, ignore=frozenset())
+        return examine_with(job, Journal(Path(folder) / "journal", create=True), log)

@@ -29,7 +29,7 @@ def test_the_fault_is_found_and_its_culprit_named(name, tmp_path):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_env_raises_no_alarm(name, tmp_path):
     case = CASES[name]
-    report = luban.check(case.write(tmp_path), budget=300)
+    report = casebook.examine(case.write(tmp_path))
     assert not case.unrelated(report) and not report.unfinished, report
     listed = {*report.passed, *(each.rule for each in report.skipped + report.findings)}
     assert listed == set(RULES)

@@ -1,5 +1,6 @@
 """Runs the probes on one env, and shares the time out among them."""
 
+import gc
 import os
 import time
 import traceback
@@ -20,6 +21,7 @@ OUTSIDE = r"\bopen\(|socket|Popen|subprocess|connect\(|\.save|\.to_csv"  # two p
 
 
 def examine(lab: Lab) -> Report:
+    gc.freeze()  # so that weighing memory need not walk through the libraries each time
     intake(lab)
     end = time.monotonic() + lab.job.seconds
     plan = schedule(set(RULES) - lab.job.ignore)
@@ -77,7 +79,9 @@ def _share(lab: Lab, probe: Probe, later: list[Probe]) -> float:
     share = probe.share / sum(each.share for each in later)
     if lab.journal.wants_second and probe.apart:  # only enough for the later probes to have episodes
         return 0.15
-    if lab.is_slow and probe.brief:  # better to finish the likely rules than to begin them all
+    if (
+        lab.is_slow or lab.is_slow_to_build
+    ) and probe.brief:  # better to finish the likely rules than to begin them all
         return max(share, 0.6)
     # Twice its share: most probes need less than theirs, and none may starve the rest.
     return min(2 * share, (1 + share) / 2)

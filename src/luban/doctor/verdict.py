@@ -68,6 +68,10 @@ def verdict(lab: Lab, stops: dict[str, list[Stop | None]]) -> Report:
         is_one = alike[0].rule in ONE_CAUSE or (
             alike[0].severity == "note" and alike[0].rule != "obs-constant"
         )
+        is_one |= (
+            alike[0].rule in ("hidden-state", "render-broken")
+            and len({sighting.place for sighting in alike}) == 1
+        )
         most = 1 if is_one else MOST_PER_RULE
         findings = [_finding(lab, sighting) for sighting in alike[:most]]
         if more := [sighting.culprit for sighting in alike[most:]]:

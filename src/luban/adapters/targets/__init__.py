@@ -189,6 +189,8 @@ def _resolve(text: str) -> Target:
         text = f"{Path(place).resolve()}:{name}" if is_file else text
         if callable(getattr(module, name, None)):
             return Target(text, getattr(module, name))
+        if not _find_spec(name) and callable(getattr(module, "register_envs", None)) and module is not gym:
+            guarded(place, module.register_envs)  # Gymnasium's plugin hook, which it no longer calls
         if name.isidentifier() and not _find_spec(name):
             raise InputError(f"{place} has no class {name!r}. {suggest(name, _envs_in(module))}")
     if not _find_spec(name):

@@ -54,6 +54,8 @@ class Controls:
 
     def build(self, vector: np.ndarray) -> Any:
         """A new action of the types that `space.sample()` gives."""
+        if () in self._slices:  # the usual case, at every step
+            return vector.astype(self.space.dtype).reshape(self.space.shape or ())[()]
         return built(
             self.space, lambda key, leaf: vector[self._slices[key]].astype(leaf.dtype).reshape(leaf.shape)[()]
         )

@@ -130,7 +130,7 @@ class Lab:
         self.is_vector = False
         self.is_pettingzoo = False
         self.seats = 1
-        self.step_seconds, self.is_slow = 0.0, False
+        self.step_seconds, self.is_slow, self.is_slow_to_build = 0.0, False, False
         self.has_masks = False
         self.bare = False  # the wrappers of its id choke on an old-style env
         self.pin = True  # its generators must be set from outside, since it may ignore the seed

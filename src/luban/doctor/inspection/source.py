@@ -151,6 +151,17 @@ class Source:
                         terms[names[0]] = statement.lineno
                 terms = {name: line for name, line in terms.items() if name not in read}
 
+    def shared_call(self, first: str, second: str) -> SourceLine | None:
+        """Where `second` calls, for its effects alone, a method that `first` also calls."""
+        calls = [(name, file, s) for name, file, s in self._statements() if isinstance(s, ast.Expr)]
+        known = {syntax.own_call(s.value) for name, _, s in calls if name == first} - {None}
+        found = (
+            SourceLine(file, s.lineno)
+            for name, file, s in calls
+            if name == second and syntax.own_call(s.value) in known
+        )
+        return next(found, None)
+
     def use_of(self, name: str, position: int) -> SourceLine | None:
         """The nearest line that reads an attribute on the way to one item of `step`'s result."""
         word = ".".join(name.partition("[")[0].split(".")[:2])

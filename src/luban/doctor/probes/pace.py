@@ -6,12 +6,14 @@ from luban.doctor.harness import policies
 from luban.doctor.harness.lab import Lab
 from luban.doctor.harness.subject import Subject
 
-USUAL_STEPS = 25_000  # of a whole examination
+USUAL_STEPS, USUAL_BUILDS = 25_000, 120  # of a whole examination
 
 
 def pace(lab: Lab) -> None:
     seconds: list[float] = []
+    started = time.monotonic()
     with Subject(lab) as subject:
+        lab.is_slow_to_build = (time.monotonic() - started) * USUAL_BUILDS > lab.job.seconds
         subject.tampered = True
         episode, policy = subject.reset(0), policies.uniform(lab.rng("pace"))
         while not episode.over and len(seconds) < 4:

@@ -88,10 +88,12 @@ def _waits_recorded() -> Iterator[list[tuple[str, float]]]:
         waits.append(("input()", np.inf))
         return ""
 
+    def sleep(seconds: float) -> None:
+        if sys._getframe(1).f_globals.get("__name__") != "subprocess":  # which polls, as for a list of fonts
+            waits.append(("time.sleep", seconds))
+
     with ExitStack() as stack:
-        stack.enter_context(
-            mock.patch.object(time, "sleep", lambda seconds: waits.append(("time.sleep", seconds)))
-        )
+        stack.enter_context(mock.patch.object(time, "sleep", sleep))
         stack.enter_context(mock.patch("builtins.input", ask))
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             stack.enter_context(mock.patch.object(pyplot, "show", show))

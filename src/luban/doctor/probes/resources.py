@@ -74,7 +74,10 @@ def resources(lab: Lab) -> None:
     _lifetime(lab, render=False)
     if drawn and lab.source.find(r"def render\(") and lab.source.find(r"matplotlib|open\(|Popen|Thread"):
         with suppress(Exception):  # the rendering probe reports this
-            Subject(lab, render_mode="rgb_array").__exit__()
+            with Subject(lab, render_mode="rgb_array") as first:  # a library opens some things once, for good
+                first.reset(0)
+                lab.enter("render")
+                first.env.render()
             _lifetime(lab, render=True)
 
 

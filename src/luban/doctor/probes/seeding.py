@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import FrameType
 from typing import Any
 
@@ -26,7 +27,7 @@ def seeding(lab: Lab) -> None:
     suspects = [episode for episode in episodes if episode.stray][:3]
     allowance = lab.allow(1200)
     trials = [episode.start(300) for episode in dict.fromkeys([*episodes[:2], *suspects, *episodes[2:6]])]
-    for trial in trials:
+    for trial in trials[: 2 if lab.is_slow_to_build else None]:
         if allowance and not _two_instances(lab, trial):
             break
     if not lab.broke("seed-ignored"):
@@ -215,8 +216,11 @@ def _one_instance_twice(lab: Lab, trial: Episode) -> None:
 
 def _seeds_differ(lab: Lab, trial: Episode) -> bool:
     runs, starts, drawn = [], [], set()
-    for number in range(SEEDS):
-        with Subject(lab) as subject:
+    with ExitStack() as stack:
+        for number in range(SEEDS):
+            if not (number and lab.is_slow_to_build):
+                stack.close()
+                subject = stack.enter_context(Subject(lab))
             subject.pin = False
             started, used = _active_generators(lab, subject, Episode(lab.seed(number), "", trial.actions))
             runs.append(subject.episode)

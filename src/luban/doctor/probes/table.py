@@ -70,7 +70,7 @@ PROBES = [
     Probe("confirm", confirm, "confirming errors", 2, needs="explore", after="leaks",
           always=True, apart=True),
     Probe("sharing", sharing, "running two instances", 4, "shared-state", "seeding", brief=True),
-    Probe("seats", seats, "taking each seat", 4, "shared-view", "seeding"),
+    Probe("seats", seats, "taking each seat", 4, "shared-view", "explore", after="seeding", always=True),
     Probe("layers", layers, "following wrappers", 3, "wrapper-order reward-lost reset-in-step",
           "explore", solo=True),
     Probe("hindsight", hindsight, "relabelling goals", 1, "goal-reward", solo=True),

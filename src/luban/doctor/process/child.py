@@ -6,6 +6,7 @@ import pickle
 import sys
 import warnings
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -14,23 +15,28 @@ from luban.doctor.harness.lab import Lab, Stop, Watchdog
 from luban.doctor.process import job as files
 from luban.doctor.process.job import Assignment
 from luban.doctor.process.journal import Journal
+from luban.doctor.report import Report
 from luban.errors import LubanError
 from luban.processes import die_with_parent, parents_pipe
 
 PR_SET_CHILD_SUBREAPER = 36
 
 
+def examine_with(job: Assignment, journal: Journal, stack: IO[str]) -> Report:
+    """Takes over this process for good. `stack` gets the traceback of a hang or a crash."""
+    warnings.simplefilter("ignore")
+    np.seterr(all="ignore")
+    return examine(Lab(job, journal, Watchdog(stack, job.patience)))
+
+
 def main(folder: Path) -> None:
     lifeline = die_with_parent(parents_pipe().read)
     if sys.platform == "linux":  # adopt orphans, so that a process that detaches itself is still found
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    warnings.simplefilter("ignore")
-    np.seterr(all="ignore")
     job: Assignment = pickle.loads((folder / files.JOB).read_bytes())
     with (folder / files.STACK).open("w") as stack:
-        lab = Lab(job, Journal(folder / files.JOURNAL), Watchdog(stack, job.patience))
         try:
-            result = examine(lab).to_dict()
+            result = examine_with(job, Journal(folder / files.JOURNAL), stack).to_dict()
         except LubanError as error:
             result = {"error": str(error)}
         except (Exception, SystemExit, Stop) as error:

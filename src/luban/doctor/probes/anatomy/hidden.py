@@ -222,8 +222,9 @@ class Inquiry:
             self.lab.is_luban
         ):  # its author chose field by field what to show, so only a gaping hole is a warning
             usual = [
-                size > CLEAR
-                for size, row in zip(effect.sizes, effect.rows, strict=True)
+                # What is fixed for an episode, and only moves features, is a schedule that they reveal.
+                size > CLEAR and (bool(changes.any()) or not text.startswith("the next values"))
+                for size, text, row in zip(effect.sizes, effect.texts, effect.rows, strict=True)
                 if row in tape.sites[:ANYWHERE]
             ]
             grave = sum(usual) >= 0.6 * min(ANYWHERE, len(effect.sizes)) and tape.predictability[column] < 0.5

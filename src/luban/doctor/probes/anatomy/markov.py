@@ -163,5 +163,5 @@ def judge_restart(lab: Lab, tape: Tape) -> None:
                 "reset",
                 text,
                 episode,
-                place=lab.source.find(r"reset|restart|start|init|new_", within="step"),
+                place=lab.source.shared_call("reset", "step") or lab.source.last_return("step"),
             )

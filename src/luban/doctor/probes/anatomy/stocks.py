@@ -13,7 +13,7 @@ from luban.doctor.probes.anatomy.trace import Tape
 STOCK = vocabulary(
     "stock stored store storage inventory shares held holdings charge soc battery energy reserve supply units"
 )
-MOMENTS = 8
+MOMENTS = 12
 
 
 def judge_stocks(lab: Lab, tape: Tape) -> None:
@@ -22,40 +22,53 @@ def judge_stocks(lab: Lab, tape: Tape) -> None:
     any(_pays_when_empty(lab, tape, column) for column in stocks[:4])
 
 
+def _is_empty(values: np.ndarray) -> np.ndarray:
+    """Nearly so, as a store that something flows into is never seen quite empty."""
+    floor = max(values.min(), 0)
+    return values <= floor + 0.06 * (np.percentile(values, 95) - floor) * (len(np.unique(values)) > 30)
+
+
 def _runs_out(values: np.ndarray) -> bool:
-    return bool(0.03 < (values <= max(values.min(), 0)).mean() < 0.98)
+    return bool(0.03 < _is_empty(values).mean() < 0.98)
 
 
 def _pays_when_empty(lab: Lab, tape: Tape, column: int) -> bool:
     actions, values, name = lab.controls.constants()[:7], tape.values[:, column], tape.columns[column].name
-    floor, usable = max(values.min(), 0), ~tape.is_last & ~np.roll(tape.is_last, -1)
+    is_empty, usable = _is_empty(values), ~tape.is_last & ~np.roll(tape.is_last, -1)
     stocked, empty = (
         lab.rng("stocks").permutation(np.flatnonzero(usable & where))[:MOMENTS]
-        for where in (values >= np.median(values[values > floor]), values <= floor)
+        for where in (values >= np.median(values[~is_empty]), is_empty)
     )
     if min(len(stocked), len(empty)) < MOMENTS:
         return False
-    drawn, paid = _outcomes(tape, column, stocked, actions)
-    drawn_empty, paid_empty = _outcomes(tape, column, empty, actions)
+    moved, paid = _outcomes(tape, column, stocked, actions)
+    moved_empty, paid_empty = _outcomes(tape, column, empty, actions)
     for sell, keep in itertools.permutations(range(len(actions)), 2):
-        if not (drawn[:, sell] < 0).all() or drawn[:, keep].any() or drawn_empty[:, keep].any():
-            continue
+        drawn, drawn_empty = (each[:, keep] - each[:, sell] for each in (moved, moved_empty))
         gain, gain_empty = (each[:, sell] - each[:, keep] for each in (paid, paid_empty))
-        if not ((gain_empty > 1e-9).mean() > 0.85 and np.median(gain_empty) > 0.5 * np.median(gain) > 0):
+        if not ((moved[:, sell] < 0).all() and (drawn > 0).all() and (gain_empty > 1e-9).mean() > 0.85):
             continue
-        is_income = bool((np.abs(paid_empty[:, keep]) < 0.1 * gain_empty).all()) and floor == 0
-        is_income = is_income and _only_draws(tape, empty, actions[sell], actions[keep])
-        overdraws = drawn_empty[:, sell].any()
-        if not (
-            is_income and _never_repaid(tape, actions[sell]) if overdraws else is_income or STOCK.search(name)
-        ):
+        # How much of the usual is still taken, and how much of the usual is still paid.
+        taken, kept = drawn_empty.mean() / drawn.mean(), gain_empty.mean() / gain.mean()
+        is_income = bool((np.abs(paid_empty[:, keep]) < 0.1 * gain_empty).all())
+        is_income = (
+            is_income
+            and values.min() < 0.1 * values.max()
+            and _only_draws(tape, empty, actions[sell], actions[keep])
+        )
+        if overdraws := values.min() < 0:
+            is_fault = is_income and kept > 0.5 and _never_repaid(tape, actions[sell])
+        else:
+            is_stock = is_income or bool(STOCK.search(name) and not moved[:, keep].any())
+            is_fault = is_stock and taken < 0.4 and kept > max(0.5, 2.2 * taken)
+        if not is_fault:
             continue
         text = (
             f"the action {lab.controls.show(actions[sell])} draws on "
             f"{name}, and pays as much when there is none "
-            f"left: with {name} at {values[empty[0]]:g} it earns {gain_empty[0]:.3g} more than "
+            f"left: with {name} at {values[empty[0]]:.3g} it earns {gain_empty[0]:.3g} more than "
             f"{lab.controls.show(actions[keep])}, and "
-            f"{'the debt is never charged' if overdraws else 'takes nothing'}"
+            f"{'the debt is never charged' if overdraws else 'takes little or nothing'}"
         )
         example = tape.episodes[tape.episode[empty[0]]].start(tape.t[empty[0]])
         example.actions.append(actions[sell])

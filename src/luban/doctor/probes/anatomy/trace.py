@@ -149,8 +149,10 @@ class Tape:
 
     def read(self, column: Series) -> float:
         """The value that the subject has now, as a row would give it."""
-        numbers = attributes.numbers(attributes.fetch(self.subject.roots(), column.path))
-        return sum(numbers) + len(numbers) - 1 if column.index is None else numbers[column.index]
+        with suppress(AttributeError, LookupError, TypeError):  # it may come and go
+            numbers = attributes.numbers(attributes.fetch(self.subject.roots(), column.path))
+            return sum(numbers) + len(numbers) - 1 if column.index is None else numbers[column.index]
+        return np.nan
 
     def donor(self, column: int, row: int) -> int | None:
         """Another row, in which the column has another value."""

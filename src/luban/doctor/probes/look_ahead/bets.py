@@ -21,7 +21,7 @@ MOVES = vocabulary("returns ret rets change changes moves diff diffs pct")
 # Ways to compute a column that carry later rows into earlier ones. They only ever name the line.
 LEAKS = (
     r"shift\(\s*(periods=)?-|center=True|resample\(|bfill|backfill|roll\([^)]*,\s*-|[\"']same[\"']|gradient\(|"
-    r"filtfilt|savgol|gaussian_filter|uniform_filter|interpolate\(|\.transform\(|\[1:\]|np\.diff\(|np\.repeat\("
+    r"filtfilt|savgol|gaussian_filter|uniform_filter|interpolate\(|\.transform\(|np\.repeat\("
 )
 
 
@@ -73,23 +73,30 @@ def _market(subject: Subject, run: Episode, edge: np.ndarray) -> Market | None:
     tables = tables_of(subject)
     best, found = max(0.8, np.tanh(5.5 / np.sqrt(count - 3))), None
     centred = (edge - edge.mean()) / np.linalg.norm(edge - edge.mean())
-    for table in tables:
-        for values in np.nan_to_num(table.values.T) if len(table.values) > count + 1 else ():
-            for moves in [np.diff(values, prepend=values[0])] + [values] * bool(
-                MOVES.search(table.name) or _is_white(values)
-            ):
-                sums, squares = (np.convolve(each, np.ones(count), "valid") for each in (moves, moves**2))
-                spread = np.sqrt(np.maximum(squares - sums**2 / count, 0))
-                likeness = np.abs(np.correlate(moves, centred)) / np.where(
-                    spread > 1e-6 * spread.max(), spread, np.inf
-                )
-                if likeness.max() > best and (moves is not values or subject.lab.source.mentions(MOVES)):
-                    best, found = likeness.max(), Market(table.name, moves, table, int(likeness.argmax()) - 1)
+    for table in [table for table in tables if len(table.values) > count + 1]:
+        for moves in _moves_in(subject.lab, table):
+            sums, squares = (np.convolve(each, np.ones(count), "valid") for each in (moves, moves**2))
+            spread = np.sqrt(np.maximum(squares - sums**2 / count, 0))
+            spread[spread <= 1e-6 * spread.max()] = np.inf
+            if (likeness := np.abs(np.correlate(moves, centred)) / spread).max() > best:
+                best, found = likeness.max(), Market(table.name, moves, table, int(likeness.argmax()) - 1)
     return found or _simulated_market(subject, run, edge, best)
 
 
-def _is_white(values: np.ndarray) -> bool:
-    return bool(abs(values.mean()) < 0.2 * values.std())
+def _moves_in(lab: Lab, table: Table) -> Iterator[np.ndarray]:
+    """The changes of each column, or the column itself where it holds changes; also against the others'."""
+    values = np.nan_to_num(table.values)
+    kinds = [np.diff(values, axis=0, prepend=values[:1])]
+    if (values > 0).all():
+        kinds.append(np.diff(np.log(values), axis=0, prepend=np.log(values[:1])))
+    if (centred := np.abs(values.mean(axis=0)) < 0.2 * values.std(axis=0)).any() and lab.source.mentions(
+        MOVES
+    ):
+        kinds.append(values[:, centred])
+    for moves in kinds:
+        yield from moves.T
+        if moves.shape[1] > 1:  # weights that sum to 1 bet on one asset against the rest
+            yield from (moves - moves.mean(axis=1, keepdims=True)).T
 
 
 def _simulated_market(subject: Subject, run: Episode, edge: np.ndarray, least: float) -> Market | None:
@@ -175,6 +182,7 @@ def _wins(
     # Without a cause it may be a signal that is meant to be seen, unless it calls nearly every move.
     is_sure = bool(place or proof) or (share > 0.85 and not lab.source.mentions(ANNOUNCED))
     place = place or lab.source.use_of(market.name, OBSERVATION) or lab.source.use_of(market.name, REWARD)
+    place = place or lab.source.method("observe") or lab.source.definition(market.name)
     lab.sight(
         "look-ahead",
         market.name,

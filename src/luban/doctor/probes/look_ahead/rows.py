@@ -19,7 +19,7 @@ ANNOUNCED = re.compile(
 )
 MEASURED = vocabulary(
     "price prices close df data series demand load sales returns "
-    "weather wind solar rain inflow history market"
+    "weather wind solar rain inflow history market outdoor outside ambient temperature pv irradiance traffic"
 )
 
 

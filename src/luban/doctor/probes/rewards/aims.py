@@ -20,6 +20,7 @@ from luban.doctor.probes.rewards.terms import EARLIER, judge_pole
 GOAL = vocabulary("goal target setpoint set_point desired destination dest reference ref")
 ERROR = vocabulary("error err deviation miss")
 DISTANCE = vocabulary("distance dist d")
+ARRIVAL = vocabulary("success reached arrived solved won found goal exit finished delivered")
 SUCCESS = vocabulary("success reached arrived solved won")
 STAYING = re.compile(
     r"\b(hold|keep|stay|maintain|balanc|track|remain|hover|regulat|follow|stabili)", re.IGNORECASE
@@ -38,7 +39,13 @@ def judge_aims(lab: Lab, ledger: Ledger) -> None:
     suspects = [gap for gap in _gaps(lab, ledger) if _pays_for(gap, ledger.entries)]
     flags = [name for name in ledger.entries[0].numbers if name.startswith("info") and SUCCESS.search(name)]
     divisions = [site for site in ledger.sites if site.kind is ast.Div and _divisor_varies(site, ledger)]
-    may_repeat = bool(flags) and not any(e.terminated and e.success for e in lab.episodes + lab.discoveries)
+    goal = next((each for each in ledger.statements if any(map(_speaks_of_arrival, each.parts))), None)
+    played = [episode for episode in lab.episodes + lab.discoveries if len(episode)]
+    prize = max(max(episode.rewards) for episode in played)
+    ends = any(
+        e.terminated and (e.success or e.rewards[-1] == prize) and len(e) != lab.horizon for e in played
+    )
+    may_repeat = not ends and bool(flags or (goal and any(e.rewards.count(prize) > 1 for e in played)))
     if not (suspects or divisions or may_repeat or lab.lessons):
         return
     lesson = learn(lab, ledger.subject)
@@ -56,10 +63,18 @@ def judge_aims(lab: Lab, ledger: Ledger) -> None:
             if _is_rare(site, ledger)
             else []
         )
-        entries, _, divisors = operands_of(site, learned + (more or ledger.entries))
-        judge_pole(lab, site, entries, divisors)
-    for flag in flags[:1] if may_repeat else ():
-        _judge_success(lab, ledger, flag, ledger.entries + learned + ledger.record(lab.discoveries[:3], 600))
+        judge_pole(lab, site, *operands_of(site, learned + (more or ledger.entries)))
+    if may_repeat:
+        entries = ledger.entries + learned + ledger.record(lab.discoveries[:3], 600)
+        done = column(entries, lambda e: e.numbers.get(flags[0], 0) if flags else e.reward == prize) > 0
+        _judge_success(lab, ledger, f"{flags[0]} is true" if flags else "the goal is reached", entries, done)
+
+
+def _speaks_of_arrival(part: ast.expr) -> bool:
+    """Whether a condition in the reward is about having got somewhere."""
+    tests = [node.test for node in ast.walk(part) if isinstance(node, ast.IfExp)]
+    tests += [part] * isinstance(part, ast.Compare | ast.Name | ast.BoolOp)
+    return any(ARRIVAL.search(ast.unparse(test)) for test in tests)
 
 
 def _divisor_varies(site: Site, ledger: Ledger) -> bool:
@@ -124,7 +139,7 @@ def _observed_gaps(lab: Lab, entries: list[Entry]) -> Iterator[Gap]:
     groups: dict[str, list[int]] = {}
     for feature in np.flatnonzero(lab.features.kinds == "number")[:32].tolist():
         name = lab.feature_sources.get(feature) or lab.features.names[feature].rpartition(" (")[2].rstrip(")")
-        groups.setdefault(re.sub(r"(\[\d+\]|[_.][xyz])$", "", name), []).append(feature)
+        groups.setdefault(re.sub(r"(\[\d+\]|(?<!^self)[_.][xyz])$", "", name), []).append(feature)
     views = np.array([entry.episode.observations[entry.t + 1] for entry in entries])
     paid = column(entries, lambda entry: entry.reward)
     for (goal, there), (other, here) in itertools.permutations(groups.items(), 2):
@@ -151,8 +166,8 @@ def _pays_for(gap: Gap, entries: list[Entry]) -> bool:
     if known.sum() < 100 or len(np.unique(sizes[known])) < 4:
         return False
     low, high = np.percentile(sizes[known], [15, 60])
-    if np.percentile(paid[sizes >= high], 70) > np.percentile(paid[sizes <= low], 70) + 0.3 * paid.std():
-        return _trend(sizes, paid, entries) > -0.3
+    if np.percentile(paid[sizes >= high], 97) > np.percentile(paid[sizes <= low], 90) + 0.3 * paid.std():
+        return _trend(sizes, paid, entries) > -0.95
     return _trend(sizes, paid, entries) > 0.6
 
 
@@ -169,8 +184,8 @@ def _trend(sizes: np.ndarray, paid: np.ndarray, entries: list[Entry]) -> float:
 
 def _judge_direction(lab: Lab, gap: Gap, entries: list[Entry]) -> None:
     """Pay for progress with its sign reversed, which a prize at the goal may outweigh in the end."""
-    if _trend(column(entries, gap.read), column(entries, lambda entry: entry.reward), entries) > 0.95:
-        text = f"each step is paid for how much {gap.name} grows, so it is paid to move away from the goal"
+    if _trend(column(entries, gap.read), column(entries, lambda entry: entry.reward), entries) > 0.8:
+        text = f"each step pays more when {gap.name} grows, so it is paid to move away from the goal"
         lab.warn("reward-misleads", gap.name, text, entries[0].episode.start(20), position=REWARD)
 
 
@@ -189,8 +204,10 @@ def _flees(
     alone = stats.residuals(
         stats.action_terms(np.array([e.episode.actions[e.t] for e in explored]), lab.controls.whole), paid
     )
-    both = [entry for entry in explored + late if np.isfinite(gap.read(entry))]
-    gains &= np.corrcoef(column(both, gap.read), column(both, lambda entry: entry.reward))[0, 1] > 0.3
+    both = [entry for entry in explored + late if np.isfinite(gap.read(entry)) and entry.reward >= at_goal]
+    gains = (
+        gains and np.corrcoef(column(both, gap.read), column(both, lambda entry: entry.reward))[0, 1] > 0.3
+    )
     leads = _trend(sizes, paid, explored) > 0.6 or (gains and alone.std() > 0.7 * paid.std())
     if not (far > 1.25 * near and leads) or any(episode.success for episode in lesson.learned[1:]):
         return False
@@ -216,18 +233,13 @@ def _flees(
     return True
 
 
-def _judge_success(lab: Lab, ledger: Ledger, flag: str, entries: list[Entry]) -> None:
+def _judge_success(lab: Lab, ledger: Ledger, what: str, entries: list[Entry], done: np.ndarray) -> None:
     """A prize for getting there, paid at every step of staying there."""
-    done, paid = column(entries, lambda e: e.numbers.get(flag, 0)) > 0, column(entries, lambda e: e.reward)
+    paid = column(entries, lambda entry: entry.reward)
     again = np.flatnonzero(done[1:] & done[:-1] & follow_on(entries)) + 1
-    if (
-        len(again) < 5
-        or done.all()
-        or any(
-            d and e.episode.terminated and e.t + 1 == len(e.episode) < (lab.horizon or 0)
-            for d, e in zip(done, entries, strict=True)
-        )
-    ):
+    # Staying for some steps may be what ends it.
+    ends = column(entries, lambda e: e.episode.terminated and e.t + 1 == len(e.episode) != lab.horizon) > 0
+    if len(again) < 5 or done.all() or (done & ends).any():
         return
     prize, usual = np.median(paid[again]), np.percentile(np.abs(paid[~done]), 75)
     if prize <= 0 or prize < 5 * usual or hasattr(ledger.subject.inner, "compute_reward"):
@@ -235,13 +247,13 @@ def _judge_success(lab: Lab, ledger: Ledger, flag: str, entries: list[Entry]) ->
     episodes = [entries[at].episode for at in again]
     example = max(dict.fromkeys(episodes), key=episodes.count)
     text = (
-        f"{flag} is true, yet the episode goes on and pays {prize:.3g} again at each step: "
+        f"{what}, yet the episode goes on and pays {prize:.3g} again at each step: "
         f"{episodes.count(example) + 1} times in one episode"
     )
     is_meant = STAYING.search(lab.source.description) or (prize <= 1 and not usual)
     lab.sight(
         "success-continues",
-        flag,
+        "success",
         text,
         example,
         severity="note" if is_meant else "warning",

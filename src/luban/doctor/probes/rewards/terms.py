@@ -15,7 +15,8 @@ from luban.doctor.probes.rewards.ledger import Entry, Ledger, column, follow_on,
 
 EARLIER = vocabulary("prev previous last old before prior former past")
 TOTAL = vocabulary(
-    "worth wealth equity portfolio balance total cumulative cum profit pnl score travelled traveled odometer"
+    "worth wealth equity portfolio balance total cumulative cum profit pnl score travelled traveled "
+    "odometer value nav capital assets cash money distance progress earnings revenue"
 )
 TURNS = {2 * np.pi: "2π", 360.0: "360"}
 
@@ -79,10 +80,12 @@ def _judge_division(lab: Lab, site: Site, entries: list[Entry], left: np.ndarray
                 "reward-dead-term", site.text, text, entries[0].so_far, severity=severity, place=site.place
             )
         return
-    judge_pole(lab, site, entries, right)
+    judge_pole(lab, site, entries, left, right)
 
 
-def judge_pole(lab: Lab, site: Site, entries: list[Entry], divisors: np.ndarray) -> None:
+def judge_pole(
+    lab: Lab, site: Site, entries: list[Entry], dividends: np.ndarray, divisors: np.ndarray
+) -> None:
     """A divisor that comes near 0, and takes the reward with it."""
     nearness, paid = np.abs(divisors).min(axis=1), np.abs(column(entries, lambda entry: entry.reward))
     if len(np.unique(nearness)) < 15 or not np.median(paid):
@@ -92,7 +95,8 @@ def judge_pole(lab: Lab, site: Site, entries: list[Entry], divisors: np.ndarray)
     nearest = nearness <= np.percentile(nearness, 10)
     rises = np.median(paid[nearest]) > 2 * np.median(paid)  # so that a bonus at the goal is no pole
     is_spike = paid[worst] > ratio * np.median(paid) and nearness[worst] * ratio < np.median(nearness)
-    if is_spike and rises and stats.correlations(paid, 1 / (nearness[:, None] + 1e-300))[0] > 0.9:
+    quotients = np.abs(dividends / (divisors + 1e-100)).max(axis=1, keepdims=True)
+    if is_spike and rises and stats.correlations(paid, quotients)[0] > 0.9:
         text = (
             f"the divisor of `{site.text}` {'passes through' if crosses else 'comes near'} 0: at "
             f"{nearness[worst]:.2g} the step pays "
@@ -154,12 +158,13 @@ def _judge_level(lab: Lab, entries: list[Entry]) -> None:
 def _judge_seams(lab: Lab, ledger: Ledger) -> None:
     """Where an angle wraps round nothing has happened, so the reward should not jump."""
     views = np.array([entry.episode.observations[entry.t + 1] for entry in ledger.entries])[:, :64]
+    angles: list[tuple[str, Site | None, list[Entry], np.ndarray]]
     angles = [(lab.describe(f), None, ledger.entries, views[:, f]) for f in range(views.shape[1])]
-    for site in ledger.sites:
-        entries, *sides = operands_of(site, ledger.entries)
-        if site.kind is ast.Sub and len(entries) >= 100:
-            angles[:0] = [(site.sides[i], site, entries, sides[i][:, 0]) for i in (0, 1)]  # type: ignore[misc]
-    for name, place, entries, values in angles:
+    for difference in [each for each in ledger.sites if each.kind is ast.Sub]:
+        entries, *sides = operands_of(difference, ledger.entries)
+        if len(entries) >= 100:
+            angles[:0] = [(difference.sides[i], difference, entries, sides[i][:, 0]) for i in (0, 1)]
+    for name, site, entries, values in angles:
         turn = next((turn for turn in TURNS if 0.9 * turn < np.ptp(values) <= 1.001 * turn), None)
         if turn is None:
             continue
@@ -171,13 +176,22 @@ def _judge_seams(lab: Lab, ledger: Ledger) -> None:
         if wraps.sum() < 4 or smooth.sum() < 0.8 * within.sum() or np.ptp(np.sign(moves[wraps])) == 0:
             continue
         usual = np.percentile(jumps[smooth], 95)
-        if np.median(jumps[wraps]) > 3 * usual:
+        if np.median(jumps[wraps]) > 3 * usual or (site and _follows_difference(site, entries, wraps)):
             at = int(np.where(wraps, jumps, 0).argmax())
             text = (
                 f"when {name} wraps from {values[at]:.3g} to {values[at + 1]:.3g}, the reward jumps from "
-                f"{entries[at].reward:.3g} to "
-                f"{entries[at + 1].reward:.3g}, though it usually moves by less than "
-                f"{usual:.2g}. A difference of angles is not wrapped to half of {TURNS[turn]}"
+                f"{entries[at].reward:.3g} to {entries[at + 1].reward:.3g}, though it usually moves by "
+                f"{np.median(jumps[smooth]):.2g}. A difference of angles "
+                f"is not wrapped to half of {TURNS[turn]}"
             )
-            where = {"place": place.place} if place else {"position": REWARD}  # type: ignore[attr-defined]
+            where = {"place": site.place} if site else {"position": REWARD}
             return lab.warn("angle-unwrapped", name, text, entries[at + 1].so_far, **where)
+
+
+def _follows_difference(site: Site, entries: list[Entry], wraps: np.ndarray) -> bool:
+    """Whether at the seam the reward moves with the raw difference, which a wrapped one would not."""
+    _, left, right = operands_of(site, entries)
+    raw, paid = np.diff(np.abs(left - right)[:, 0]), np.diff(column(entries, lambda entry: entry.reward))
+    signal = stats.correlations(paid[wraps], raw[wraps, None])[0]
+    is_large = np.median(np.abs(paid[wraps])) > 2 * np.median(np.abs(paid[~wraps]))
+    return bool(wraps.sum() >= 12 and signal > 0.75 and is_large)

@@ -1,5 +1,8 @@
 """Whether an episode is truncated by a clock, as it should be, or by what the agent did."""
 
+import ast
+import re
+
 import numpy as np
 
 from luban.doctor.harness import policies
@@ -7,10 +10,11 @@ from luban.doctor.harness.episode import Episode
 from luban.doctor.harness.lab import Lab
 from luban.doctor.harness.subject import Subject
 from luban.doctor.inspection import attributes
-from luban.doctor.inspection.source import TRUNCATED
+from luban.doctor.inspection.source import TRUNCATED, names_in
 from luban.doctor.inspection.syntax import vocabulary
 
 VITAL = vocabulary("lives life health hp fuel battery charge energy damage strikes misses cash money balance")
+DRAWN = re.compile(r"\.(random|rand|uniform)\(")  # a horizon of random length
 TIMELY = vocabulary(
     "t time clock elapsed step steps tick ticks hour hours minute minutes day days second seconds now"
 )
@@ -21,6 +25,9 @@ def endings(lab: Lab) -> None:
     longest = max(map(len, episodes))
     early = [e for e in episodes if e.truncated and not e.terminated and len(e) < longest]
     if len(early) < 3 or lab.is_luban:  # Luban truncates by its step limit alone
+        return
+    parts = [part for each in lab.source.flow(TRUNCATED) if each.depth <= 1 for part in each.parts]
+    if any(DRAWN.search(ast.unparse(part)) for part in parts if isinstance(part, ast.Compare | ast.BoolOp)):
         return
     with Subject(lab) as subject:
         subject.tampered = True
@@ -57,6 +64,11 @@ def _runs_out(subject: Subject, episodes: list[Episode]) -> bool:
             subject.follow([action])
             states.append(subject.attributes())
         histories.append(states)
+    limits = [layer for layer in attributes.layers(subject.env) if type(layer).__name__ == "TimeLimit"]
+    if any(layer._elapsed_steps >= layer._max_episode_steps for layer in limits):  # it counts inner steps
+        return True
+    deciding = names_in(subject.lab.source.flow(TRUNCATED), 50)
+    deciding = [] if VITAL.search(" ".join(deciding)) else deciding
     for path, value in histories[0][-1].items():
         name = attributes.name_of(path)
         if not isinstance(value, int | float | np.number) or isinstance(value, bool) or VITAL.search(name):
@@ -72,6 +84,8 @@ def _runs_out(subject: Subject, episodes: list[Episode]) -> bool:
                 series
             )
             is_time = (moves >= 0).all() and (TIMELY.search(name) or (moves > 0).mean() > 0.95)
-            if at_limit and (is_count or is_time):
+            # The limit may differ from one episode to the next, and then the uneven steps give it away.
+            is_clock = is_time and TIMELY.search(name) and name in deciding and np.ptp(moves) > 1e-6
+            if is_clock or (at_limit and (is_count or is_time)):
                 return True
     return False

@@ -1,7 +1,9 @@
 """Listens between the env and its wrappers, to see what each layer does with a step."""
 
+import inspect
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -126,11 +128,17 @@ def _judge_repeats(lab: Lab, wrapper: type, steps: list[tuple[Episode, int, Call
             return lab.warn("reward-lost", name, text, episode.start(t), place=place)
 
 
+def _awaits_endings(wrapper: Any) -> bool:
+    with suppress(OSError, TypeError):
+        return re.search(r"\bif\b.*(trunc|done)", inspect.getsource(wrapper.step)) is not None
+    return False
+
+
 def _judge_order(lab: Lab, stack: list[Any], steps: list[tuple[Episode, int, list[Calls]]]) -> None:
     names = [type(layer).__name__ for layer in stack]
     endings = [(episode, heard) for episode, t, heard in steps if episode.ended and t == len(episode)]
     for at, name in enumerate(names):
-        if not at or not COUNTS_EPISODES.search(name):
+        if not at or not COUNTS_EPISODES.search(name) or not _awaits_endings(type(stack[at])):
             continue
         place = lab.source.find(rf"(?<!class )\b{name}\(")
         for episode, heard in endings:

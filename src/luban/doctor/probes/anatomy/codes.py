@@ -24,7 +24,9 @@ def judge_codes(lab: Lab, tape: Tape) -> None:
         states, first = np.unique(tape.values[:, group], axis=0, return_index=True)
         used = codes[first]
         possible = np.prod([len(np.unique(values)) for values in states.T])
-        if possible <= room and len(np.unique(used)) < len(used):
+        slopes = np.linalg.lstsq(np.c_[states, np.ones(len(states))], used)[0][:-1]
+        is_offset = slopes.min() < -0.5  # where the goal lies from here is meant to be the same for many
+        if possible <= room and not is_offset and len(np.unique(used)) < len(used):
             shared = max(used, key=used.tolist().count)
             rows = first[used == shared][:2]
             names = [tape.columns[c].name for c in group]

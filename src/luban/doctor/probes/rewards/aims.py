@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from luban.doctor.harness import stats
+from luban.doctor.harness import policies, stats
 from luban.doctor.harness.lab import Lab
 from luban.doctor.harness.learner import Lesson, learn
 from luban.doctor.inspection.operands import Site
@@ -240,6 +240,11 @@ def _judge_success(lab: Lab, ledger: Ledger, what: str, entries: list[Entry], do
     # Staying for some steps may be what ends it.
     ends = column(entries, lambda e: e.episode.terminated and e.t + 1 == len(e.episode) != lab.horizon) > 0
     if len(again) < 5 or done.all() or (done & ends).any():
+        return
+    # Success must last by itself. A new goal or a new question may also be met twice in a row.
+    blind = follow_on(entries) & (column(entries[1:], lambda e: e.episode.policy in policies.MIXED) > 0)
+    steps = blind if (blind & done[:-1]).sum() >= 10 else follow_on(entries)
+    if done[1:][steps & done[:-1]].mean() < max(0.3, 4 * done[1:][steps & ~done[:-1]].mean()):
         return
     prize, usual = np.median(paid[again]), np.percentile(np.abs(paid[~done]), 75)
     if prize <= 0 or prize < 5 * usual or hasattr(ledger.subject.inner, "compute_reward"):

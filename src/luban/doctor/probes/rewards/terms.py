@@ -56,12 +56,25 @@ def _judge_difference(
     for side, moved in zip(site.sides, moves, strict=True):
         stale = re.search(r"self\.\w+", side)
         is_difference = site.kind is ast.Sub and not moved and stale and EARLIER.search(stale[0])
-        if stale and is_difference and not lab.source.assigned_after_reset(stale[0]):
+        if (
+            stale
+            and is_difference
+            and _is_gain_so_far(entries, left - right)
+            and not lab.source.assigned_after_reset(stale[0])
+        ):
             text = (
                 f"{stale[0]} is never updated in an episode, so `{site.text}` is the whole change since the "
                 "start, and each step pays again what the earlier steps paid"
             )
             lab.warn("reward-cumulative", "reward", text, entries[0].episode.start(20), place=site.place)
+
+
+def _is_gain_so_far(entries: list[Entry], gains: np.ndarray) -> bool:
+    """Whether a difference starts from nothing and is what the reward follows, unlike the days left."""
+    sizes, t = np.linalg.norm(gains, axis=1), column(entries, lambda entry: entry.t)
+    stride = np.linalg.norm(np.diff(gains, axis=0), axis=1)[follow_on(entries)].max()
+    likeness = stats.correlations(column(entries, lambda entry: entry.reward), np.c_[gains, sizes]).max()
+    return bool((t == 0).any() and sizes[t == 0].max() <= 2 * stride and likeness > 0.3)
 
 
 def _alike(meanings: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 python benchmarks/search.py playouts [SIMULATIONS [GAMES]]
 python benchmarks/search.py exam RUN OPENSPIEL_GAME [THEIR_SIMULATIONS [OUR_SIMULATIONS [GAMES]]]
+python benchmarks/search.py worst RUN
 python benchmarks/search.py instances RUN SIMULATIONS [INSTANCES]
 
 `exam` with 0 simulations of ours plays the policy alone. The two games must number their actions alike.
@@ -86,6 +87,26 @@ def exam(run, name, theirs=1000, ours=0, games=100):
     print(match(runs.open_target(run, None, None), name, luban.load(run), ours, theirs, games))
 
 
+def worst(run):
+    """A small game: the policy's worst outcome from each seat, against every way to play the other."""
+    policy, target = luban.load(run), runs.open_target(run, None, None)
+    for seat in (0, 1):
+        table, outcomes = luban.make_games(target, 1), []
+        obs, info = table.reset(seed=0)
+        live = np.arange(1)
+        while len(live):
+            at = live, info["turn"][live]
+            tried = info["action_mask"][at] > 0
+            own = np.arange(tried.shape[1]) == policy(obs[at], tried)[:, None]
+            rows, moves = np.nonzero(np.where(at[1][:, None] == seat, own, tried))
+            before, table = table.snapshot(live[rows]), luban.make_games(target, len(rows))
+            table.restore(before)
+            obs, _, ended, _, info = table.step(np.c_[moves, moves])
+            outcomes += info["outcome"][ended, seat].tolist() if ended.any() else []
+            live = np.flatnonzero(~ended)
+        print(f"seat {seat}: at worst {min(outcomes):+d} in {len(outcomes):,} games")
+
+
 def instances(run, simulations, count=200):
     """A problem of one seat, such as a tour: the policy alone and with search, on the same instances."""
     for search in (None, simulations):
@@ -98,6 +119,6 @@ def instances(run, simulations, count=200):
 
 if __name__ == "__main__":
     command, *words = sys.argv[1:] or ["playouts"]
-    {"playouts": playouts, "exam": exam, "instances": instances}[command](
+    {"playouts": playouts, "exam": exam, "worst": worst, "instances": instances}[command](
         *(int(word) if word.isdigit() else word for word in words)
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from luban.adapters.playing import declared_limit
@@ -259,9 +259,8 @@ def _inspect(
             origins_of(stepper.interface.observations, stepper.obs),
             seats=stepper.rows,
             in_turns=stepper.in_turns,
+            search_obstacle=cache(partial(obstacle_to_self_play, inner)),
         )
-        if traits.self_play and traits.in_turns and traits.seats == 2:
-            traits = replace(traits, search_obstacle=obstacle_to_self_play(inner))
     return traits, settings, bots
 
 

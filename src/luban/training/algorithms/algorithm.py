@@ -1,6 +1,6 @@
 """What training knows of an algorithm: one record, whose fields are its options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
@@ -31,7 +31,9 @@ class Traits:
     origins: tuple[tuple[float, ...], ...]  # see `PolicySpec`
     seats: int = 1
     in_turns: bool = False
-    search_obstacle: str | None = "it is not a game in turns"  # why a search cannot teach it to win
+    search_obstacle: Callable[[], str | None] = lambda: (
+        None
+    )  # plays a game, to find why it cannot be searched
     team: int = 1  # the seats, where all play together
     has_an_end: bool = False  # whether a problem over sets is a task that gets done
     has_planes: bool = False  # whether plain layers read a grid that is not of tiles

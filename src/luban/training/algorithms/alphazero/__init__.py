@@ -32,8 +32,8 @@ class AlphaZero(NetworkAlgorithm, PlaysItself):
             raise InputError(
                 "alphazero needs a game of two opposed seats in turns, with no fixed opponent. Use ppo"
             )
-        if traits.search_obstacle:
-            raise InputError(f"alphazero cannot search this game: {traits.search_obstacle}. Use ppo")
+        if obstacle := traits.search_obstacle():
+            raise InputError(f"alphazero cannot search this game: {obstacle}. Use ppo")
         return super().completed(traits)
 
     def policy_spec(self, interface: Interface) -> PolicySpec:

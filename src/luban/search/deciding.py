@@ -1,20 +1,23 @@
 """Decides for live copies of an env: picks the planner, and keeps it from what an agent cannot know."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from luban.errors import InputError
 from luban.search import tree
-from luban.search.leaves import Guide, guided, random_playout
+from luban.search.leaves import Guide, chooser, guided, random_playout
 from luban.search.opening import require_no_secret, simulator_for
-from luban.search.sampling import Sampler
+from luban.search.plans import PlanKeeper
+from luban.search.sampling import best_first_actions
 from luban.search.simulator import CannotSearch, as_rows, fresh_streams, mapped
 
 GAME_DISCOUNT = 0.997  # so that a quick win is preferred, and a slow loss
 HORIZON = 200  # the steps that a future of one seat is played for
 MOST_GUESSES = 32  # at what is hidden; each gets a tree of its own
-MOST_FUTURES_AT_ONCE = 1 << 14
+MOST_FUTURES_AT_ONCE = 1 << 12
 
 
 class Decision(NamedTuple):
@@ -25,6 +28,11 @@ class Decision(NamedTuple):
     visits: np.ndarray | None  # [copies, choices], where a tree was searched
     values: np.ndarray | None  # likewise, and NaN for a choice that was not tried
     is_upper_bound: bool  # whether the search could see what an agent cannot
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class Search:
@@ -45,7 +53,10 @@ class Search:
         self.upper_bound, self.redraws = upper_bound, simulator.redraws and not upper_bound
         if not upper_bound:
             require_no_secret(simulator, ", or ask for an upper bound with --upper-bound or upper_bound=True")
-        self._sampler = Sampler(simulator, guide, rng, HORIZON) if simulator.seats == 1 else None
+        self._keeper, self._has_chance = (
+            PlanKeeper(simulator, chooser(simulator, guide, rng), rng, HORIZON),
+            False,
+        )
 
     def decide(self, copies: Any = slice(None)) -> Decision:
         states = self.simulator.states_of(self.env)[copies]
@@ -53,19 +64,25 @@ class Search:
         if self.simulator.look(len(states)).ended.any():
             raise InputError("there is nothing to decide in an episode that has ended; reset it first")
         worlds = self._guesses(states) if self.redraws else states[:, None]
-        if self._sampler:
-            self._sampler.forget(keep=states)
-            step = max(1, MOST_FUTURES_AT_ONCE // self.simulations)
-            parts = [
-                self._sample(self._sampler, states[at : at + step]) for at in range(0, len(states), step)
-            ]
-            actions, value = mapped(lambda *arrays: np.concatenate(arrays), *parts)
-            return Decision(actions, value, None, None, self.upper_bound)
-        return self._grow_trees(worlds)
+        self._has_chance |= bool((worlds != states[:, None]).any())
+        with _blas().limit(limits=1):  # its threads only spin on products so small
+            return self._grow_trees(worlds) if self.simulator.seats > 1 else self._plan(states)
 
-    def _sample(self, sampler: Sampler, states: np.ndarray) -> tuple[Any, np.ndarray]:
-        tree.trees_that_fit(self.simulator, 4 * states.shape[1] + HORIZON, self.simulations)
-        return sampler.decide(states, self.simulations, self.redraws)
+    def _plan(self, states: np.ndarray) -> Decision:
+        tree.trees_that_fit(self.simulator, 4 * (states.shape[1] + HORIZON), self.simulations)
+        earlier, self._keeper.kept = self._keeper.kept, {}
+        step, parts = max(1, MOST_FUTURES_AT_ONCE // self.simulations), []
+        for some in np.split(states, range(step, len(states), step)):
+            found = None if self._has_chance else self._keeper.decide(some, self.simulations, earlier)
+            self._has_chance = found is None
+            parts.append(
+                found
+                or best_first_actions(
+                    self.simulator, self.guide, self.rng, some, self.simulations, HORIZON, self.redraws
+                )
+            )
+        actions, value = mapped(lambda *arrays: np.concatenate(arrays), *parts)
+        return Decision(actions, value, None, None, self.upper_bound)
 
     def _guesses(self, states: np.ndarray) -> np.ndarray:
         """[copies, guesses, words]: states that the mover cannot tell from the true one."""

@@ -30,6 +30,16 @@ class Guide(Protocol):
 Estimator = Callable[[Simulator, Seen, np.ndarray], Estimate]
 # Is given what some copies show, the rows among them that go on, and their copy numbers. It gives actions.
 Mover = Callable[[Seen, np.ndarray, np.ndarray], Any]
+# Is given what some copies show, some rows, and which of them are to be drawn at random. It gives actions.
+Chooser = Callable[[Seen, np.ndarray, np.ndarray], Any]
+
+
+def chooser(simulator: Simulator, guide: Guide | None, rng: np.random.Generator) -> Chooser:
+    def choose(seen: Seen, rows: np.ndarray, drawn: np.ndarray) -> Any:
+        obs, masks = seen.movers(rows)
+        return guide.propose(obs, masks, drawn, rng) if guide else simulator.random_actions(rng, masks)
+
+    return choose
 
 
 def play_out(simulator: Simulator, seen: Seen, rows: np.ndarray, move: Mover, steps: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from luban.adapters.games import GameBatch
 from luban.errors import InputError
 from luban.search.simulator import mapped
-from luban.spaces.leaves import Arrays, join, split
+from luban.spaces.leaves import Arrays, join, split, take
 from luban.training.policies.features import centred
 from luban.training.policies.heads import Decoder, HeadAction, draw_noise
 from luban.training.policies.networks.layers import NUMPY
@@ -18,6 +18,7 @@ from luban.training.policies.spec import Interface
 from luban.training.runs.changes import require_readable
 
 SEARCH, DEFAULT_SIMULATIONS = "search", 1000
+ROWS_AT_ONCE = 128  # so that a network's activations stay in the cache
 UPPER_BOUND = "This is an upper bound: the search could see what an agent cannot."
 
 
@@ -42,7 +43,10 @@ class PolicyGuide:
 
     def outputs(self, obs: Any) -> np.ndarray:
         parts = centred(self.policy.spec, split(self.interface.observations, obs))
-        return self.policy.outputs(NUMPY, parts)[0]
+        starts = range(0, len(parts[0]), ROWS_AT_ONCE)
+        return np.concatenate(
+            [self.policy.outputs(NUMPY, take(parts, slice(at, at + ROWS_AT_ONCE)))[0] for at in starts], 1
+        )
 
     def appraise(self, obs: Any, masks: np.ndarray) -> tuple[np.ndarray, Any]:
         outputs = self.outputs(obs)

@@ -22,6 +22,9 @@ def accepts(function: Callable[..., Any], name: str) -> bool:
     return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
+accepts.is_pure = True  # type: ignore[attr-defined]  # so compiled code asks it once, while compiling
+
+
 def is_foreign(creator: Any) -> bool:
     """Whether `gymnasium.make` would refuse this class or fail on its first reset."""
     if not inspect.isclass(creator) or issubclass(creator, gym.vector.VectorEnv):
@@ -45,6 +48,7 @@ def constructor_arguments(creator: Callable[..., Any], options: dict[str, Any]) 
     """`options` without those that are meant for the adapter."""
     is_exempt = is_foreign(creator) or not inspect.isclass(creator)  # a factory may take no arguments
     unused = {"render_mode"} if is_exempt and not accepts(creator, "render_mode") else set()
+    unused.add("compiled")
     if "action_space" in options and "action_space" not in inspect.signature(creator).parameters:
         unused.add("action_space")
     return {name: value for name, value in options.items() if name not in unused}

@@ -31,8 +31,10 @@ def make(target: Any, /, **options: Any) -> SingleEnv:
     return SingleEnv(rules, **options)
 
 
-def make_vec(target: Any, /, num_envs: int = 1, **options: Any) -> BatchEnv:
-    """A batch as a Gymnasium `VectorEnv`."""
+def make_vec(target: Any, /, num_envs: int = 1, **options: Any) -> Any:
+    """A batch of any env as a Gymnasium `VectorEnv`. An ordinary env is compiled where it can be."""
+    if (found := load_target(target)).luban_class is None:
+        return found.make_vec(num_envs, **options)
     rules, options = rules_and_options(target, options)
     return BatchEnv(rules, num_envs, **options)
 

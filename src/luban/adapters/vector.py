@@ -23,7 +23,7 @@ class BatchEnv(SeparateCopies, VectorEnv):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self.autoreset_mode = _mode(autoreset_mode)
+        self.autoreset_mode = autoreset_mode_of(autoreset_mode)
         self._open_copies(rules, num_envs, render_mode, options)
         self.num_envs = self.batch.count
         self.metadata["autoreset_mode"] = self.autoreset_mode
@@ -106,7 +106,7 @@ class BatchEnv(SeparateCopies, VectorEnv):
         return self._masked_info(rows, False) | extras
 
 
-def _mode(mode: AutoresetMode | str) -> AutoresetMode:
+def autoreset_mode_of(mode: AutoresetMode | str) -> AutoresetMode:
     for known in AutoresetMode:
         if mode in (known, known.value, known.name, known.name.lower()):
             return known

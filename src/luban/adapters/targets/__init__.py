@@ -148,11 +148,9 @@ class Target:
         With `lean_infos` the caller reads only the mask and `is_success`, so the rest may be left out.
         """
         if not self.luban_class:
-            from luban.adapters.pool import python_batch
+            from luban.adapters.ordinary_batch import ordinary_batch
 
-            return python_batch(
-                partial(self.make, **options), self.creator, num_envs, autoreset_mode, lean_infos
-            )
+            return ordinary_batch(self, num_envs, autoreset_mode, lean_infos, **options)
         options = {**self.settings, **options, "autoreset_mode": autoreset_mode}
         if self.spec:
             return gym.make_vec(self.spec, num_envs, **options)

@@ -1,0 +1,1 @@
+"""What Python's operators and built-in types do, as far as that must be written in LLVM IR."""

@@ -1,0 +1,1 @@
+"""Walks the syntax of Python functions, with kinds in the place of values."""

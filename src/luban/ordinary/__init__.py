@@ -1,0 +1,1 @@
+"""Runs an ordinary env, unmodified, as a batch of compiled copies."""

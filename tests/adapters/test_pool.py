@@ -121,15 +121,7 @@ envs.step([0, 0])
 
 
 @pytest.mark.parametrize("source", ["info", "observation", "method"])
-def test_training_takes_any_batch_that_says_it_is_compiled(source, monkeypatch, tmp_path):
-    """Such a batch has Gymnasium's own infos, so the masks must be found in them or through `call`."""
-
-    class Compiled(SyncVectorEnv):
-        compiled = True
-
-    monkeypatch.setattr(
-        pool, "python_batch", lambda make, _, n, mode, __: Compiled([make] * n, autoreset_mode=mode)
-    )
+def test_training_finds_the_masks_of_a_compiled_env(source, tmp_path):
     result = luban.train(
         f"{ENVS}:Strict", settings={"source": source}, algo="q", num_envs=4, steps=600, eval_episodes=20,
         media=False, quiet=True, out=tmp_path / "run",

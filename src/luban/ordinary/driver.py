@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import PassiveEnvChecker
 
 from luban.compiler.emitting.code import Code
 from luban.compiler.emitting.module import CAUSE_BITS, INTERRUPTED, LEAVES, Context
@@ -21,7 +22,7 @@ from luban.compiler.operations.machine import (
     set_context_word,
     status_of,
 )
-from luban.compiler.operations.registry import outlined, primitive, static
+from luban.compiler.operations.registry import methods_of, outlined, primitive, static
 from luban.ordinary.actions import Form, read_action
 from luban.ordinary.infos import Infos, write_info
 from luban.ordinary.outputs import Column, Observations, write_number, write_observation
@@ -47,6 +48,17 @@ class Job(Marker):
         )  # as MO-Gymnasium declares a vector reward
         self.rewards = Column(float, getattr(reward_space, "shape", None) or ())
         self.terminated, self.truncated, self.infos = Column(bool), Column(bool), Infos()
+
+
+@methods_of(PassiveEnvChecker)
+class Unchecked:
+    """The checker looks at the first calls, and changes no result."""
+
+    def reset(self: Any, *, seed: Any = None, options: Any = None) -> Any:
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self: Any, action: Any) -> Any:
+        return self.env.step(action)
 
 
 @primitive

@@ -146,7 +146,7 @@ def duplicate(thing: Any, is_shared: Any) -> Any:
             is_machinery = type(part).__name__ in ("cell", "code") or type(part).__module__.startswith(
                 "numpy.random"
             )
-            if is_atom(part) or is_machinery or (is_copied and not is_shared(part)):
+            if is_atom(part) or ((is_machinery or is_copied) and not is_shared(part)):
                 return None
             kept.append(part)
             return len(kept) - 1

@@ -89,7 +89,9 @@ class Tuple(Kind):
 
     def __init__(self, items: Sequence[Kind], cls: Any = tuple) -> None:
         self.items, self.cls = tuple(items), cls
-        self.family, self.key = (cls, len(self.items)), (cls, self.items)
+        # A method is kept with the receivers that it is for.
+        self.family = cls, self.items[0].key if cls is MethodType else len(self.items)
+        self.key = cls, self.items
         self.layout = "".join(item.layout for item in self.items)
 
     def walk(self) -> list[Kind]:

@@ -284,8 +284,16 @@ def _join_after(first: Any, given: Any, axis: int, dtype: Any) -> Any:
 
 
 @replaces(np.stack)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
-    return _join(_each(arrays, lambda part: np.expand_dims(part, axis)), axis, dtype)
+def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    made = _join(
+        _each(arrays, lambda part: np.expand_dims(part, axis)), axis, dtype if out is None else out.dtype
+    )
+    if out is None:
+        return made
+    if out.shape != made.shape:
+        raise ValueError
+    out[...] = made
+    return out
 
 
 @replaces(np.hstack)

@@ -64,7 +64,9 @@ class String:
         )
 
     def __lt__(self: Any, other: Any) -> Any:
-        return list(bytes_in(self)) < list(bytes_in(other)) if isinstance(other, str) else NotImplemented
+        return (
+            bytes_in(self).tolist() < bytes_in(other).tolist() if isinstance(other, str) else NotImplemented
+        )
 
     def __gt__(self: Any, other: Any) -> Any:
         return other < self if isinstance(other, str) else NotImplemented

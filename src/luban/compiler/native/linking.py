@@ -161,6 +161,9 @@ define i1 @is_interrupted(ptr %context) noinline cold {{
   %fuel = getelementptr i8, ptr %context, i64 {Context.FUEL}
   store i64 {FUEL}, ptr %fuel
   %gil = call i32 @PyGILState_Ensure()
+  ; Other threads get a turn, as they would beside Python's own loop.
+  %thread = call ptr @PyEval_SaveThread()
+  call void @PyEval_RestoreThread(ptr %thread)
   %signalled = call i32 @PyErr_CheckSignals()
   call void @PyGILState_Release(i32 %gil)
 {_word("halt", "context", Context.HALT, "i32", "")}
@@ -173,6 +176,8 @@ declare void @llvm.assume(i1)
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 !0 = !{{!"branch_weights", i32 1, i32 4000}}
 !1 = !{{}}
 """

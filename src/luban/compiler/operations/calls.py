@@ -242,6 +242,11 @@ def _call_constant(code: Code, function: Value, arguments: Sequence[Value], keyw
                 or code.call_python(thing, arguments, keywords)
             ),
         )
+    elif isinstance(thing, FunctionType) and hasattr(thing, "registry") and hasattr(thing, "dispatch"):
+        result = code.dispatch(  # made by `singledispatch`
+            arguments[0],
+            lambda first: call(code, const(thing.dispatch(first.cls)), [first, *arguments[1:]], keywords),
+        )
     elif getattr(thing, "__name__", "") == "_replace" and package_of(thing) == "collections":
         result = code.send(
             arguments[0], "_replaced", dict_of(code, [(const(k), v) for k, v in keywords.items()])

@@ -61,14 +61,14 @@ class Outline:
         self.dead_before: dict[ast.stmt, Names] = {}
         self.dead_after: dict[ast.stmt, Names] = {}
         self.needed_in_loop: dict[ast.stmt, Names] = {}
-        self._always = captured | set(self.positional[:1])  # `super()` reads the first without naming it
+        self.droppable = self.locals - captured - set(self.positional[:1])  # `super()` reads the first
         self._block(self.body, frozenset(), frozenset(), frozenset())
 
     def _block(self, body: list[Any], needed: Names, breaking: Names, continuing: Names) -> Names:
         for statement in reversed(body):
-            self.dead_after[statement] = self.locals - needed - self._always
+            self.dead_after[statement] = self.droppable - needed
             needed = self._statement(statement, needed, breaking, continuing)
-            self.dead_before[statement] = self.locals - needed - self._always
+            self.dead_before[statement] = self.droppable - needed
         return needed
 
     def _statement(self, node: Any, after: Names, *jumps: Names) -> Names:
@@ -94,7 +94,7 @@ class Outline:
                 needed = after.union(read_in(node), *jumps)
                 for inner in own_nodes(node):
                     if isinstance(inner, ast.stmt) and inner is not node:
-                        self.dead_before[inner] = self.dead_after[inner] = self.locals - needed - self._always
+                        self.dead_before[inner] = self.dead_after[inner] = self.droppable - needed
                         self.needed_in_loop[inner] = needed
                 return needed
         return after | read_in(node)

@@ -29,7 +29,7 @@ from luban.compiler.operations.iteration import items_in, known_length
 from luban.compiler.operations.operators import is_subclass
 from luban.compiler.operations.registry import Caught, static
 from luban.compiler.reading.expressions import Expressions, operator_for
-from luban.compiler.reading.names import bound_in, own_nodes
+from luban.compiler.reading.names import bound_in, own_nodes, read_in
 
 MOST_UNPOLLED_ROUNDS = 256
 
@@ -160,7 +160,7 @@ class Statements(Expressions):
         self.attempt(lambda: self.run_block(node.body), continues)
         frame.loops.pop()
         for end in continues:
-            self.forget(frame.outline.dead_before[node] - frame.outline.needed_in_loop[node], end.variables)
+            self.forget(frame.outline.droppable - frame.outline.needed_in_loop[node], end.variables)
         self.merge_older(continues, made)
         if is_polled and not frame.is_library:
             self.poll()
@@ -201,7 +201,8 @@ class Statements(Expressions):
 
     def run_For(self, node: ast.For) -> None:
         iterable, breaks = self.read_only(node.iter), list[End]()
-        length = known_length(self, iterable)
+        length, outline = known_length(self, iterable), self.frame.outline
+        self.forget(read_in(node.iter) & outline.droppable - outline.needed_in_loop[node], self.variables)
 
         def once(item: Value) -> None:
             self.assign(node.target, item)

@@ -72,9 +72,9 @@ def test_a_bad_budget_is_refused(named, name, budget, cause):
         luban.Planner(env, simulations=budget)()
 
 
-def test_an_episode_that_has_ended_is_refused(named):
-    env = luban.make(named("Flip"))
-    env.reset()
-    env.step(0)
-    with pytest.raises(luban.InputError, match="has ended"):
-        luban.Planner(env)()
+def test_games_that_have_ended_are_passed_over(named):
+    games = luban.make_games(named("Nim"), 2)
+    games.reset(options={"heap": [1, 9]})
+    games.step([[0, 0], [2, 2]])
+    planner = luban.Planner(games, seed=0)
+    assert planner()[1, 1] == 1 and np.isnan(planner.last.value[0])

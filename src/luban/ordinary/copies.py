@@ -25,7 +25,13 @@ from luban.compiler.program import deep_recursion
 from luban.ordinary import driver
 from luban.ordinary.build import Build
 from luban.ordinary.driver import INSTALL, NO_SEED, RELEASE, RESET, REWIND, SAVE, STEP
-from luban.ordinary.instances import GLOBAL_GENERATORS, duplicate, global_states, set_global_states
+from luban.ordinary.instances import (
+    GLOBAL_GENERATORS,
+    duplicate,
+    global_states,
+    objects_in,
+    set_global_states,
+)
 from luban.ordinary.outputs import Arrays, Column
 from luban.ordinary.refusals import describe
 
@@ -268,6 +274,19 @@ class Copies:
             np.random.bit_generator.randbits = system  # type: ignore[attr-defined]
             self.adopt(row, twin)
 
+    @contextmanager
+    def reseeded(self, row: int, seed: int) -> Iterator[Any]:
+        """Lends the copy's env, with new bits in every random generator that it draws from."""
+        with self.in_python(row) as env:
+            shared, rng = self.build.shared, np.random.default_rng(seed)
+            own = [thing for key, thing in objects_in(env).items() if key not in shared]
+            for thing in (*own, *(GLOBAL_GENERATORS if self.build.uses_global_generators else ())):
+                if isinstance(thing, np.random.Generator):
+                    thing.bit_generator.state = type(thing.bit_generator)(rng.integers(1 << 63)).state
+                elif isinstance(thing, np.random.RandomState | random.Random):
+                    thing.seed(int(rng.integers(1 << 32)))
+            yield env
+
     def save(self, ids: np.ndarray) -> Saved:
         records = self.records[ids]
         sizes = records[:, Copy.HEAP_TOP // WORD] - records[:, Copy.HEAP // WORD]
@@ -310,6 +329,9 @@ class Copies:
 
     def step(self, form: int, actions: np.ndarray) -> None:
         self.play(self._steps[form], actions, None)
+
+    def step_some(self, actions: np.ndarray, ids: np.ndarray) -> None:
+        self.play(self._order(STEP, ids, self.job.forms[0].dtype.itemsize), actions, ids)
 
     def play(self, order: np.ndarray, data: np.ndarray, ids: np.ndarray | None) -> None:
         try:

@@ -210,6 +210,24 @@ class CompiledVectorEnv(VectorEnv):
         """Make `ids` (or all copies) exact copies of `source`, random streams included."""
         self.restore(self.snapshot(source), ids)
 
+    def like(self, count: int) -> "CompiledVectorEnv":
+        """Spare copies that share this batch's code. Each must be filled by `restore` first."""
+        return CompiledVectorEnv(Copies(self.copies.build, count, self._factory), self._factory)
+
+    def make_one(self) -> Any:
+        """A new instance in Python."""
+        return self._factory()
+
+    @property
+    def has_ended(self) -> np.ndarray:
+        return self.copies.records[:, Copy.HAS_ENDED // WORD] != 0
+
+    def step_some(self, actions: Any, ids: np.ndarray) -> tuple[Any, np.ndarray, dict[str, Any]]:
+        """Steps the copies `ids`, with actions of the space's own type. Results have a row for each copy."""
+        _, columns = columns_of(self.single_action_space, actions, len(ids))
+        self.copies.step_some(rows_of(self.copies.job.forms[0], columns), ids)
+        return self._observed(), self._results[0].copy(), self._infos()
+
     def observe(self) -> tuple[Any, dict[str, Any]]:
         """The observations of the present state, as after `restore`."""
         return self._observed(), {}

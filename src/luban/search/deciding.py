@@ -58,11 +58,25 @@ class Search:
             False,
         )
 
-    def decide(self, copies: Any = slice(None)) -> Decision:
-        states = self.simulator.states_of(self.env)[copies]
+    def decide(self, copies: Any = slice(None), masks: Any = None) -> Decision:
+        """A copy whose episode has ended gets any action, and NaN as its value."""
+        states = self.simulator.states_of(self.env, masks)[copies]
         self.simulator.load(states, fresh_streams(self.rng, len(states)))
-        if self.simulator.look(len(states)).ended.any():
-            raise InputError("there is nothing to decide in an episode that has ended; reset it first")
+        seen = self.simulator.look(len(states))
+        if not seen.ended.any():
+            return self._decide(states)
+        anything = self.simulator.random_actions(self.rng, seen.movers(np.arange(len(states)))[1])
+        whole = Decision(anything, np.full(len(states), np.nan), None, None, self.upper_bound)
+        if self.simulator.seats > 1:
+            shape = len(states), self.simulator.choices
+            whole = whole._replace(visits=np.zeros(shape, int), values=np.full(shape, np.nan))
+        if len(live := np.flatnonzero(~seen.ended)):
+            for arrays, found in zip(whole[:4], self._decide(states[live]), strict=False):
+                if arrays is not None:
+                    mapped(lambda array, part: array.__setitem__(live, part), arrays, found)
+        return whole
+
+    def _decide(self, states: np.ndarray) -> Decision:
         worlds = self._guesses(states) if self.redraws else states[:, None]
         self._has_chance |= bool((worlds != states[:, None]).any())
         with _blas().limit(limits=1):  # its threads only spin on products so small

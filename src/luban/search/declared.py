@@ -1,5 +1,6 @@
 """Spare copies of a `luban.Env`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from luban.adapters.base import FIRST_OBSERVED, REWARD, TERMINATED, TRUNCATED
 from luban.engine.batch import Batch, Rows
 from luban.search import secrets
 from luban.search.simulator import CannotSearch, Seen, fresh_streams, mapped
+from luban.search.takes import DeclaredTake
 
 
 class DeclaredSimulator:
@@ -32,7 +34,7 @@ class DeclaredSimulator:
         )
         self._stream = self._batch.stream_word
 
-    def states_of(self, env: Any) -> np.ndarray:
+    def states_of(self, env: Any, masks: Any = None) -> np.ndarray:
         env.batch.require_started(None)
         states = env.batch.snapshot().words
         states[:, self._stream] = 0
@@ -78,7 +80,9 @@ class DeclaredSimulator:
         self.look(len(starts))
         if self.save(len(starts))[1].any():
             return "its observations are noisy, so the state is more than an agent knows"
-        return secrets.unseen_difference(self, starts) or secrets.unseen_draw(self._spares(1, compiled=False))
+        return secrets.unseen_difference(self, starts) or secrets.unseen_draw(
+            partial(DeclaredTake, self._spares(1, compiled=False))
+        )
 
     def _spares(self, count: int, **options: Any) -> Batch:
         options |= {"solo": self.seats == 1, "threads": 1, "count_clipped": False, "strict_masks": False}

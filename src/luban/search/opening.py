@@ -10,9 +10,18 @@ MOST_ACTIONS = 4096
 
 
 def simulator_for(env: Any) -> Simulator:
-    if not isinstance(env, BatchView):
-        raise CannotSearch(type(env).__name__, "it is not compiled, so it has no snapshots")
-    simulator = DeclaredSimulator(env.batch)
+    simulator: Simulator
+    if isinstance(env, BatchView):
+        simulator = DeclaredSimulator(env.batch)
+    elif hasattr(env, "step_some"):
+        from luban.search.ordinary import OrdinarySimulator
+
+        simulator = OrdinarySimulator(env)
+    else:
+        reason = (
+            "it has no snapshots. An ordinary env has them once `luban.make_vec` or `luban eval` compiles it"
+        )
+        raise CannotSearch(type(env).__name__, reason)
     if simulator.seats > 1 and not simulator.choices:
         raise CannotSearch(simulator.name, "a game needs one Discrete action")
     if simulator.choices > MOST_ACTIONS:

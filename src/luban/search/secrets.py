@@ -1,16 +1,17 @@
 """Looks for what a simulator knows and an agent does not. A search that used it would see the future."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from luban.adapters.base import FIRST_OBSERVED, REWARD
-from luban.engine.batch import Batch
 from luban.engine.declared.blueprint import Blueprint
-from luban.model.rng import WORD, Rng, mix
+from luban.model.rng import mix
 from luban.search.simulator import Seen, Simulator, as_rows, fresh_streams, mapped
+from luban.search.takes import Draw, Take
 
 SCOUTS = 512  # episodes in which equal histories are looked for
+EPISODES = 4  # whose random numbers are altered
 MOST_STEPS = 64
 MOST_DRAWS_ALTERED = 48
 STEPS_AFTER_A_DRAW = 24
@@ -22,12 +23,13 @@ def data_ahead(blueprint: Blueprint) -> str | None:
     names = list(blueprint.tables)
     if blueprint.seats == 1:
         arrays = blueprint.reach.arrays.items()
-        names += [name for name, array in arrays if array.dtype.kind == "f" and _is_series(array)]
+        names += [name for name, array in arrays if is_series(array)]
     return f"it could read rows of {names[0]} that an agent has not yet seen" if names else None
 
 
-def _is_series(array: np.ndarray) -> bool:
-    return array.ndim > 0 and max(array.shape) >= SHORTEST_SERIES and len(set(array.shape)) == array.ndim
+def is_series(array: np.ndarray) -> bool:
+    is_long = max(array.shape, default=0) >= SHORTEST_SERIES and len(set(array.shape)) == array.ndim
+    return is_long and array.dtype.kind == "f" and np.unique(array).size > SHORTEST_SERIES // 2
 
 
 def unseen_difference(simulator: Simulator, starts: np.ndarray) -> str | None:
@@ -87,70 +89,38 @@ def _hashed(numbers: np.ndarray) -> np.ndarray:
     return mix((numbers + 0.0).view(np.uint64) + mix(places)).sum(1)
 
 
-class Tape(Rng):
-    """A stream whose draws depend only on their step and their number in it. One of them can be altered."""
-
-    def __init__(self, episode: int, altered: tuple[int, int] | None) -> None:
-        self.episode, self.altered = episode, altered
-        self.counts = [0]  # of the draws at the reset and in each step
-
-    @property
-    def _state(self) -> int:
-        step, number = place = len(self.counts) - 1, self.counts[-1]
-        return mix(mix(mix(2 * self.episode + (place == self.altered) + 1) + step) + number & WORD)
-
-    @_state.setter
-    def _state(self, _: int) -> None:
-        self.counts[-1] += 1
-
-
-def unseen_draw(batch: Batch) -> str | None:
+def unseen_draw(start: Callable[[int, Draw | None], Take]) -> str | None:
     """Alters one random number at a time. Whatever it changes must show before the next move."""
     rng = np.random.default_rng(0)
-    episodes = [(tape := Tape(number, None), *_replay(batch, tape, [], MOST_STEPS)) for number in range(4)]
+    episodes = [(take := start(number, None), *replay(take)) for number in range(EPISODES)]
     draws = [
         (episode, step, number)
-        for episode, (tape, _, _) in enumerate(episodes)
-        for step, count in enumerate(tape.counts)
+        for episode, (take, _, _) in enumerate(episodes)
+        for step, count in enumerate(take.counts)
         for number in range(count)
     ]
     # The draws of a reset and those of the steps get equal shares.
-    kinds = [[draw for draw in draws if (draw[1] == 0) == at_reset] for at_reset in (True, False)]
-    for kind in kinds:
+    for kind in ([draw for draw in draws if (draw[1] == 0) == at_reset] for at_reset in (True, False)):
         for index in rng.permutation(len(kind))[: MOST_DRAWS_ALTERED // 2]:
             episode, step, number = kind[index]
-            _, actions, views = episodes[episode]
-            length = min(len(actions), step + STEPS_AFTER_A_DRAW) if step else len(actions)
-            _, others = _replay(batch, Tape(episode, (step, number)), actions, length, views, step)
-            pairs = list(zip(views, others, strict=False))
-            if len(pairs) > step + 1 and not np.array_equal(*pairs[-1]):
-                when = "in a step" if step else "at the reset"
-                return f"a random number that is drawn {when} shows only later"
+            (_, actions, views), take = episodes[episode], start(episode, (step, number))
+            last = min(len(actions), step + STEPS_AFTER_A_DRAW) if step else len(actions)
+            for time in range(last + 1):
+                if not np.array_equal(take.view, views[time]):
+                    if time > step:
+                        when = "in a step" if step else "at the reset"
+                        return f"a random number that is drawn {when} shows only later"
+                    break
+                if time < last:
+                    take.step(actions[time])
     return None
 
 
-def _replay(
-    batch: Batch, tape: Tape, actions: list[Any], steps: int, expected: Any = None, first: int = 0
-) -> tuple[list[Any], list[np.ndarray]]:
-    """The actions, which go on at random, and the mover's view before each.
-
-    It stops at the first view, from `first` on, that is not as `expected`.
-    """
-    blueprint, rng, actions = batch.blueprint, np.random.default_rng(tape.episode), list(actions)
-    names = [column.name for column in blueprint.outputs]
-    batch.draw_from(tape)
-    rows, views = batch.reset(seed=0), []
-    for step in range(steps + 1):
-        named = dict(zip(names, rows, strict=True))
-        mover = (0, named["turn"][0]) if "turn" in named else (0,)
-        shown = rows[FIRST_OBSERVED : FIRST_OBSERVED + len(blueprint.observed)]
-        shown += [rows[REWARD], *([named["mask"]] if blueprint.masked else [])]
-        views.append(np.concatenate([*(np.ravel(part[mover]) for part in shown), mover, named["ended"]]))
-        differs = expected is not None and step >= first and not np.array_equal(views[-1], expected[step])
-        if differs or step == steps or named["ended"][0]:
-            break
-        if step == len(actions):
-            actions.append(blueprint.action.sample(rng, (1, *blueprint.lead), named.get("mask")))
-        tape.counts.append(0)
-        rows = batch.step(actions[step])[0]
+def replay(take: Take) -> tuple[list[Any], list[np.ndarray]]:
+    """Plays at random, and gives the actions and the mover's view before and after each."""
+    rng, actions, views = np.random.default_rng(take.episode), list[Any](), [take.view]
+    while len(actions) < MOST_STEPS and not take.has_ended:
+        actions.append(take.random_action(rng))
+        take.step(actions[-1])
+        views.append(take.view)
     return actions, views

@@ -29,7 +29,9 @@ class Seen(NamedTuple):
 
 
 class Simulator(Protocol):
-    """A state is a row of int64, and holds no random stream. `ids` are distinct numbers of spare copies."""
+    """A state is a row of int64, and never holds the env's true random stream.
+
+    `ids` are distinct numbers of spare copies."""
 
     name: str
     seats: int
@@ -37,8 +39,8 @@ class Simulator(Protocol):
     is_decisive: bool  # the only reward comes at the end: 1 for the winner and -1 for the others
     redraws: bool  # whether the class says how to redraw what the mover cannot see
 
-    def states_of(self, env: Any) -> np.ndarray:
-        """Those of a live env of the same kind, which is left as it is."""
+    def states_of(self, env: Any, masks: Any = None) -> np.ndarray:
+        """Those of a live env of the same kind, which is left as it is. `masks` serve one that keeps none."""
 
     def load(self, states: np.ndarray, streams: np.ndarray) -> None:
         """Make the first copies these states, each with the random stream that its number starts."""

@@ -95,13 +95,14 @@ class Planner:
             )
         self.last: Decision | None = None
 
-    def decide(self, copies: Any = slice(None)) -> Any:
+    def decide(self, copies: Any = slice(None), mask: Any = None) -> Any:
         """One action for each of some copies: that of the seat which is to move."""
-        self.last = self._search.decide(copies)
+        self.last = self._search.decide(copies, mask)
         return self.last.actions
 
-    def __call__(self) -> Any:
-        actions = self.decide()
+    def __call__(self, mask: Any = None) -> Any:
+        """An ordinary env with masks needs those of the present step. A Luban class keeps its own."""
+        actions = self.decide(mask=mask)
         if isinstance(self.env, GameBatch):
             return mapped(lambda part: part[:, None].repeat(self.env.seats, 1), actions)
         return actions if isinstance(self.env, VectorEnv) else mapped(lambda part: part[0], actions)
@@ -120,7 +121,7 @@ class SearchPlayer:
         controls = np.zeros((interface.num_controls, count))
         rows = np.arange(count) if acting is None else np.flatnonzero(acting)
         if len(rows):
-            actions = split(interface.actions, self.planner.decide(self.copies[rows]))
+            actions = split(interface.actions, self.planner.decide(self.copies[rows], mask))
             choices[:, rows], controls[:, rows] = self._decode.inverse(actions)
         return HeadAction(choices if len(choices) else None, controls if len(controls) else None)
 

@@ -48,9 +48,8 @@ def constructor_arguments(creator: Callable[..., Any], options: dict[str, Any]) 
     """`options` without those that are meant for the adapter."""
     is_exempt = is_foreign(creator) or not inspect.isclass(creator)  # a factory may take no arguments
     unused = {"render_mode"} if is_exempt and not accepts(creator, "render_mode") else set()
-    unused.add("compiled")
-    if "action_space" in options and "action_space" not in inspect.signature(creator).parameters:
-        unused.add("action_space")
+    if lubans := {"action_space", "compiled", "threads"} & options.keys():
+        unused |= lubans - inspect.signature(creator).parameters.keys()
     return {name: value for name, value in options.items() if name not in unused}
 
 

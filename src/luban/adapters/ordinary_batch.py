@@ -70,9 +70,10 @@ def ordinary_batch(
     lean_infos: bool,
     *,
     compiled: bool | None = None,
-    threads: int = 1,
+    threads: int | None = None,
     **options: Any,
 ) -> VectorEnv:
+    threads = target.settings.get("threads", 1) if threads is None else threads
     for name, number in ("num_envs", num_envs), ("threads", threads):
         if not isinstance(number, int | np.integer) or number < 1:
             raise InputError(f"{name} must be a whole number from 1 up, not {number!r}")

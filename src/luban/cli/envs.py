@@ -85,7 +85,7 @@ def bench(
     target
         A Gymnasium id, module:id, module:Class or path/file.py:Class.
     copies
-        The batch sizes. By default 1, 64, 4096 and 65536 for a compiled env.
+        The batch sizes. By default from 1 up to 65536, as suits the env.
     threads
         The most threads that a compiled batch may use.
     seconds
@@ -106,6 +106,11 @@ def bench(
         *((f"{n:,}", n, r) for n, r in speed.batched.items()),
     ]:
         print(f"{label:>12} {rate:>16,.0f} {1e6 * size / rate:>12,.1f}")
+    if speed.share_left_to_python is not None:
+        print(f"{speed.share_left_to_python:.2%} of steps were left to Python.")
+    if speed.causes:
+        print("These lines do not compile. docs/your-env.md says what to write instead.")
+        print(*(f"  {cause}" for cause in speed.causes), sep="\n")
 
 
 def play(

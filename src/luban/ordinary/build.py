@@ -1,15 +1,18 @@
 """Compiles one env: its program, the instances that it must hold for, and what it took as fixed."""
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium import Wrapper
 from gymnasium.vector import AutoresetMode
 
 from luban.compiler.emitting.module import CAUSE_BITS, Place
 from luban.compiler.knowledge.kinds import Unsupported
+from luban.compiler.knowledge.objects import is_atom
 from luban.compiler.memory.encoding import HEAP, RECORD, Encoder, Image, Mismatch
 from luban.compiler.program import Program, deep_recursion
 from luban.ordinary import driver
@@ -62,6 +65,33 @@ class Build:
         """Those whose code was read."""
         places = [function.python.__code__.co_filename for function in self.program.functions]
         return sorted({*places, *(place.file for place in self.program.module.places)} - {""})
+
+    @cached_property
+    def layers(self) -> list[Any]:
+        """The template's wrappers from the outside in, and then the env."""
+        layers = [self.template]
+        while isinstance(layers[-1], Wrapper):
+            layers.append(layers[-1].env)
+        return layers
+
+    def may_set(self, name: str) -> bool:
+        sites = [self.facts.known_site(env) for env in self.layers]
+        return any(site and site.is_changed and name in site.fields for site in sites) or any(
+            hasattr(type(env), "__getattr__") for env in self.layers
+        )
+
+    def fixed_attribute(self, name: str) -> tuple[Any, ...]:
+        """Its value in a tuple, if no copy needs to be asked: it is a plain value that no code assigns."""
+        env = self.layers[-1]
+        is_forwarded = all(
+            name not in vars(layer) and getattr(type(layer), name, None) is getattr(Wrapper, name, None)
+            for layer in self.layers[:-1]
+        )
+        values = [inspect.getattr_static(one.unwrapped, name, self) for one in (env, self._other)]
+        is_fixed = (
+            is_forwarded and not self.may_set(name) and all(map(is_atom, values)) and values[0] == values[1]
+        )
+        return (values[0],) if is_fixed else ()
 
     def place_of(self, status: int) -> Place:
         return self._places[status >> CAUSE_BITS]

@@ -33,7 +33,6 @@ from luban.ordinary.instances import (
     set_global_states,
 )
 from luban.ordinary.outputs import Arrays, Column
-from luban.ordinary.refusals import describe
 
 FIRST_NURSERY, LARGEST_NURSERY = 1 << 20, 1 << 30
 MOST_REMEMBERED = 1 << 14
@@ -404,9 +403,7 @@ class Copies:
     def _grow_nurseries(self, row: int, place: Place) -> None:
         if (size := 4 * len(self._workers[0].nursery)) > LARGEST_NURSERY:
             reason = f"copy {row} needs more than {LARGEST_NURSERY >> 30} GiB for one step and its state"
-            raise MemoryError(
-                f"{describe(place._replace(reason=reason))}. With compiled=False there is no such limit"
-            )
+            raise MemoryError(f"{place._replace(reason=reason)}. With compiled=False there is no such limit")
         for worker in self._workers:
             worker.make_room(size)
 

@@ -19,6 +19,7 @@ from luban.compiler.operations.machine import (
     move_bytes,
     peek,
     poke,
+    prefetch,
     set_context_word,
     status_of,
 )
@@ -33,6 +34,7 @@ FREES_GIL, OP, FIRST, END, IDS, STRIDE, RECORDS, STATUSES = range(0, 8 * WORD, W
 # What to do. Those from RESET up are logged, with a seed or an action; each form of action has its own STEP.
 REWIND, INSTALL, SAVE, RELEASE, RESET, RESTART, STEP = range(7)
 NO_SEED = -1
+AHEAD = 4  # copies; their heaps lie apart, where the processor would not think to fetch them
 
 
 class Job(Marker):
@@ -185,8 +187,14 @@ def main(job: Any, order: int, data: int) -> int:
     """Gives the number of copies that failed, and notes the status of each."""
     op, ids, stride, failures = peek(order + OP), peek(order + IDS), peek(order + STRIDE), 0
     records, statuses = peek(order + RECORDS), peek(order + STATUSES)
-    for at in range(peek(order + FIRST), peek(order + END)):
+    for at in range(peek(order + FIRST), end := peek(order + END)):
         row = peek(ids + at * WORD) if ids else at
+        if op >= STEP and at + AHEAD < end and not ids:
+            ahead = records + (at + AHEAD) * fixed_word(Context.RECORD_BYTES)
+            prefetch(peek(ahead + Copy.LOG_TOP))
+            for line in range(-2, 1):  # the newest objects, and room for more
+                prefetch(peek(ahead + Copy.HEAP_TOP) + 64 * line)
+            prefetch(peek(ahead + Copy.HEAP))
         copy, own = records + row * fixed_word(Context.RECORD_BYTES), data + at * stride
         status = (
             _advance(job, copy, row, op, own, stride) if op >= RESET else _manage(job, copy, row, op, own)

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
 class Infos(Marker):
     def __init__(self) -> None:
         self._entries: dict[tuple[Path, Any], Entry] = {}
+        self._loose: list[tuple[Path, Any]] = []
 
     def entry(self, path: Path, form: Any) -> Entry:
         """A form is `dict`, `object`, `LOOSE`, the type of a number, or an array's dtype and shape."""
@@ -43,6 +44,7 @@ class Infos(Marker):
                 else Column(object if form == LOOSE else form)
             )
             self._entries[path, form] = Entry(Column(bool), values)
+            self._loose += [(path, self._entries[path, form])] * (form is LOOSE)
         return self._entries[path, form]
 
     def put(self, memory: Arrays, row: int, path: Path, value: Any) -> None:
@@ -67,10 +69,12 @@ class Infos(Marker):
 
     def gather(self, memory: Arrays) -> dict[Any, Any]:
         """Also clears the flags, for the next step."""
+        if not self._entries:
+            return {}
         present: dict[Path, list[tuple[Any, np.ndarray, Any]]] = {}
-        for (path, _), (flags, values) in [item for item in self._entries.items() if item[0][1] is LOOSE]:
+        for path, (flags, values) in self._loose:
             for row in np.flatnonzero(memory[flags]).tolist():
-                self.put(memory, row, path, memory[values][row])  # type: ignore[index]
+                self.put(memory, row, path, memory[values][row])
             memory[flags].fill(False)
         for (path, form), (flags, values) in self._entries.items():
             if (filled := memory.get(flags)) is not None and np.count_nonzero(filled):

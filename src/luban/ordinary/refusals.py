@@ -18,11 +18,7 @@ class StaysInPython(Exception):
         self.files = sorted({cause.file for cause in causes if cause.file})  # that the verdict rests on
 
     def __str__(self) -> str:
-        return describe(self.causes[0])
-
-
-def describe(place: Place) -> str:
-    return f"{place.file}:{place.line}: {place.reason}" if place.file else place.reason
+        return str(self.causes[0])
 
 
 def because(reason: Any) -> StaysInPython:

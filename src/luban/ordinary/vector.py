@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from luban.compiler.emitting.module import Place
 from luban.compiler.memory.layout import WORD, Copy
 from luban.engine.inputs import copy_numbers
 from luban.errors import InputError
@@ -64,6 +65,15 @@ class CompiledVectorEnv(VectorEnv):
     def compiled(self) -> bool:
         return self.copies.is_compiled
 
+    @property
+    def causes(self) -> list[Place]:
+        """The places that do not compile. Python takes any step that reaches one."""
+        return self.copies.build.program.unsupported
+
+    @property
+    def share_left_to_python(self) -> float:
+        return self.copies.exits.total() / max(self._steps * self.num_envs, 1)
+
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         count, mask = self.num_envs, (options or {}).get("reset_mask")
         if mask is not None and (np.shape(mask) != (count,) or np.asarray(mask).dtype != bool):
@@ -74,7 +84,7 @@ class CompiledVectorEnv(VectorEnv):
         if seed is not None and not isinstance(seed, int | np.integer) and len(seed) != count:
             raise InputError(f"give one seed, or a list of {count}, not of {len(seed)}")
         if not self._is_current():
-            self._rebuild()
+            self._follow_globals()
         if seed is None and options is None:
             self.copies.reset(ids, np.full(len(ids), NO_SEED))
             return self._observed(), self._infos()
@@ -94,7 +104,7 @@ class CompiledVectorEnv(VectorEnv):
         if not self._steps % STEPS_BETWEEN_REVIEWS or self.copies.misfits:
             self._review()
         if not self._is_current():
-            self._rebuild()
+            self._follow_globals()
         form = (
             self._bare_forms.get((actions.dtype, actions.shape))
             if type(actions) is np.ndarray and actions.flags.c_contiguous
@@ -140,6 +150,14 @@ class CompiledVectorEnv(VectorEnv):
             ):
                 copies.is_compiled = False
 
+    def _follow_globals(self) -> None:
+        self._rebuilds += 1
+        if self._rebuilds < MOST_REBUILDS and self.copies.is_compiled:
+            return self._rebuild()
+        self.copies.is_compiled, self._is_current = False, lambda: True
+        for row in range(self.num_envs):
+            self.copies.adopt(row, self.copies.twin(row))
+
     def _rebuild(self, *more: Form) -> None:
         old = self.copies
         forms, twins = (*old.job.forms, *more), [old.twin(row) for row in range(self.num_envs)]
@@ -164,12 +182,19 @@ class CompiledVectorEnv(VectorEnv):
         self._use(new)
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        fixed = self.copies.build.fixed_attribute(name)
+
         def one(row: int) -> Any:
+            if fixed and not self.copies.twins[row]:
+                return fixed[0]
             with self.copies.in_python(row) as env:
                 found = env.get_wrapper_attr(name)
-                result = found(*arguments, **keywords) if callable(found) else found
-            return result
+                return found(*arguments, **keywords) if callable(found) else found
 
+        if not self.has_attr(name) and not self.copies.build.may_set(name) and not any(self.copies.twins):
+            raise AttributeError(
+                f"{type(self.copies.build.template.unwrapped).__name__} has no attribute {name!r}"
+            )
         return tuple(map(one, range(self.num_envs)))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
@@ -184,7 +209,7 @@ class CompiledVectorEnv(VectorEnv):
                 env.set_wrapper_attr(name, value)
 
     def has_attr(self, name: str) -> bool:
-        return bool(self.copies.build.template.has_wrapper_attr(name))
+        return any(hasattr(type(env), name) or name in vars(env) for env in self.copies.build.layers)
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")

@@ -18,7 +18,7 @@ from luban.adapters.targets import load_target
 from luban.errors import InputError
 from luban.spaces.masks import MASK_KEY, batch_masks, sample_legal
 
-SIZES, SIZES_ONE_BY_ONE = (1, 64, 4096, 65536), (1, 64)
+SIZES, SIZES_OF_ORDINARY_ENVS, SIZES_ONE_BY_ONE = (1, 64, 4096, 65536), (1, 64, 1024), (1, 64)
 MOST_DEFAULT_BYTES = 1 << 30
 PREPARED_ACTIONS = 1 << 18
 ROUNDS = 9
@@ -32,6 +32,8 @@ class Speed:
     seconds_to_build: float  # the first env, which includes any compiling
     single: float  # steps a second of one env from `make`, with its resets
     batched: dict[int, float]  # steps a second, summed over the copies, by number of copies
+    causes: list[str]  # for an ordinary env, each line that does not compile and why
+    share_left_to_python: float | None  # of the steps, where an ordinary env is compiled
 
 
 def bench(
@@ -49,17 +51,19 @@ def bench(
     with closing(found.make_vec(1)) as envs:
         inner: Any = envs.unwrapped
         built = perf_counter() - started
-        compiled = inner.compiled
+        compiled, causes = inner.compiled, [str(cause) for cause in getattr(inner, "causes", ())]
         if not copies and compiled:
             record_bytes = inner.batch.storage.width * 8 if isinstance(inner, BatchView) else 0
-            copies = [size for size in SIZES if size * record_bytes <= MOST_DEFAULT_BYTES]
+            sizes = SIZES if record_bytes else SIZES_OF_ORDINARY_ENVS
+            copies = [size for size in sizes if size * record_bytes <= MOST_DEFAULT_BYTES]
     with closing(found.make()) as env:
         single = _rate(*_single_steps(env, rng), seconds)
-    batched = {}
+    batched, share = {}, None
     for size in copies or SIZES_ONE_BY_ONE:
         with closing(found.make_vec(size)) as envs:
             batched[size] = size * _rate(*_batch_steps(envs, rng), seconds)
-    return Speed(found.name, compiled, built, single, batched)
+            share = getattr(envs.unwrapped, "share_left_to_python", None)
+    return Speed(found.name, compiled, built, single, batched, causes, share)
 
 
 def _single_steps(env: Any, rng: np.random.Generator) -> Steps:

@@ -28,6 +28,9 @@ class Place(NamedTuple):
     reason: str = ""  # why the code here does not compile; empty for an exception or a guard
     is_fatal: bool = False  # whether no copy may run compiled, even if this place is never reached
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.reason}" if self.file else self.reason
+
 
 class Module:
     def __init__(self) -> None:

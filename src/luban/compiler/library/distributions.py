@@ -102,15 +102,15 @@ def _by_weights(rng: Any, count: int, size: Any, p: Any) -> Any:
         raise ValueError
     total = 0.0
     for weight in weights:
-        total += _not_negative(weight)
+        if weight:
+            total += _not_negative(weight)
     if abs(total - 1) > (3e-4 if isinstance(p, np.ndarray) and p.dtype == np.float32 else 1.4e-8):
         leave()
 
     def one() -> int:
         drawn, so_far = _unit(rng), 0.0
         for at, weight in enumerate(weights):
-            so_far += float(weight)
-            if weight and so_far / total > drawn:
+            if weight and (so_far := so_far + float(weight)) / total > drawn:
                 return at
         return leave()
 

@@ -109,8 +109,8 @@ class Build:
     def _watch(self) -> Callable[[], bool]:
         """A quick test that the globals and shared containers are as they were compiled."""
         groups: dict[int, tuple[Any, dict[str, Any]]] = {}
-        for namespace, name, value in self.facts.watched.values():
-            groups.setdefault(id(namespace), (namespace, {}))[1][name] = value
+        for (owner, _), (namespace, name, value) in self.facts.watched.items():
+            groups.setdefault(owner, (namespace, {}))[1][name] = value
         readers = [(operator.itemgetter(*values), namespace) for namespace, values in groups.values()]
         shared = [thing for key, (thing, _) in self.facts.changes.items() if key not in self.facts.own]
         small = [x for x in shared if type(x) in (list, dict, set) and len(x) <= MOST_WATCHED_ITEMS]

@@ -43,6 +43,7 @@ from luban.compiler.knowledge.sites import ITEM, Fact, Key, Site
 MOST_STRINGS = 40  # a value that may be more constant strings than this is held as text
 MOST_TUPLE_LENGTHS = 3
 MOST_KEYS = 64
+UNCHANGING_PACKAGES = {"builtins", "enum", "luban", "math", "numpy", "random"}
 MOST_PARTS = 600  # of one kind; only a tuple that holds itself has more
 
 
@@ -74,8 +75,12 @@ class Facts:
     def tag(self, kind: Kind) -> int:
         return self._tags.setdefault(kind.family, len(self._tags))
 
-    def watch(self, namespace: Any, name: str, value: Any) -> None:
-        self.watched[id(namespace), name] = namespace, name, value
+    def watch(self, owner: Any, name: str, value: Any) -> None:
+        """Notes a name of a module's globals, or of a class or instance, whose value was taken as fixed."""
+        namespace = owner if isinstance(owner, dict) else vars(owner)
+        package = str(namespace.get("__name__") or getattr(owner, "__module__", "")).partition(".")[0]
+        if package not in UNCHANGING_PACKAGES:
+            self.watched[id(namespace if isinstance(namespace, dict) else owner), name] = namespace, name, value
 
     def join(self, first: Kind | None, second: Kind) -> Kind:
         if first is None or first == second:

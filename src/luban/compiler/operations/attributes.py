@@ -64,7 +64,7 @@ def _read_field(code: Code, value: Value, name: str) -> Value:
     if not (_is_shared(code, value) and is_instance(thing := value.kind.value)):
         return code.load_field(value, name)
     if name in getattr(thing, "__dict__", ()):
-        code.facts.watch(vars(thing), name, vars(thing)[name])
+        code.facts.watch(thing, name, vars(thing)[name])
     return const(own_attribute(thing, name))
 
 
@@ -72,7 +72,7 @@ def _watched(code: Code, cls: type, name: str, after: type | None = None) -> Any
     found = class_attribute(cls, name, after)
     owner = next((base for base in cls.__mro__ if vars(base).get(name, ABSENT) is found), None)
     if owner and found is not ABSENT and not callable(found) and not hasattr(found, "__get__"):
-        code.facts.watch(vars(owner), name, found)
+        code.facts.watch(owner, name, found)
     return found
 
 
@@ -145,7 +145,7 @@ def _of_constant(code: Code, thing: Any, name: str) -> Value | None:
         if isinstance(thing, type):
             _watched(code, thing, name)
         elif name in vars(thing) and package_of(code.frame.function) != "luban" and not callable(found):
-            code.facts.watch(vars(thing), name, found)
+            code.facts.watch(thing, name, found)
         return const(found)
     found = class_attribute(cls, name)
     is_own_code = (

@@ -134,6 +134,7 @@ def test_a_doubtful_date_is_refused_with_its_line(cells, cause, tmp_path):
         (pd.concat([SITE[:30], SITE[29:]]), "holds the time 2024-02-28 05:00 twice"),
         (SITE.assign(time=SITE.time.where(SITE.index != 7)), "gap in the row labelled 7"),
         (SITE.drop(columns="price"), "one column named 'price'"),
+        (SITE.assign(tariff=SITE.tariff.where(SITE.index != 7, "Base")), "labelled 7 holds 'Base'"),
         (SITE[:30], "30 rows, in which no window of 27 fits"),
         (SITE[SITE.time.dt.hour != 3], "gap from 2024-02-27 02:00 to 2024-02-27 04:00.*gaps=True"),
     ],

@@ -4,6 +4,8 @@ import re
 import warnings
 from typing import Any
 
+import numpy as np
+
 from luban.tables.named import MICROSECONDS, Heading, TableColumn, Times, time_column
 
 SAMPLE = 200  # a column's kind is judged from this many cells
@@ -37,6 +39,15 @@ def text_column(name: str, cells: Any) -> TableColumn | None:
     codes, labels = pd.factorize(cells.str.strip(), sort=True)
     if pd.to_numeric(labels.str.replace(",", "."), "coerce").notna().any():
         return None
+    alike = labels.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if alike.has_duplicates:
+        usual, odd = sorted(
+            np.flatnonzero(alike == alike[alike.duplicated()][0]), key=lambda code: -(codes == code).sum()
+        )[:2]
+        raise CellError(
+            (codes == odd).argmax(),
+            f"holds {labels[odd]!r:.60}, and others {labels[usual]!r:.60}. Spell a category one way",
+        )
     return TableColumn(Heading(name, "category", tuple(labels)), codes)
 
 

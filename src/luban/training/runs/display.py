@@ -142,9 +142,8 @@ class Display:
     def announce(self, plan: Plan, folder: Path, device: str) -> None:
         options = plan.options
         budget = f"{options.minutes:g} minutes" if options.minutes else f"{brief(options.steps)} steps"
-        self.say(
-            f"Training {plan.target.name} with {options.algo.rpartition(':')[2].upper()} ({plan.reason}) into {folder}"
-        )
+        algo = options.algo.rpartition(":")[2].upper()
+        self.say(f"Training {plan.target.name} with {algo} ({plan.reason}) into {folder}")
         self.say(
             f"{options.num_envs} copies, {options.model()}, gamma {options.gamma:g}, "
             f"{'up to ' if options.early_stop else ''}{budget}, on the {device.upper()}."

@@ -31,7 +31,8 @@ def versus(name: str, other: Evaluation) -> str:
     words = {"better": "Better than", "worse": "Worse than", "level": "No better than"}[standing(other)]
     interval = " to ".join(map(number, other.difference_interval or ())) or "unknown"
     kind = "paired 95% interval" if other.paired else "95% interval"
-    return f"{words} {who}: {'+' * (other.difference > 0)}{number(other.difference)} an episode, {kind} {interval}."
+    lead = "+" * (other.difference > 0) + number(other.difference)
+    return f"{words} {who}: {lead} an episode, {kind} {interval}."
 
 
 def limit_lines(evaluation: Evaluation) -> list[str]:

@@ -176,13 +176,7 @@ def _copies(world: World, player: Any, trained_with: int | None, episodes: int) 
     if copies is None or copies > 16:
         copies = 1024 if has_cheap_steps(world.target) else copies or 16
     return min(
-        episodes,
-        copies,
-        affordable_copies(player.interface)
-        if isinstance(player, Policy)
-        else 1024
-        if player is None
-        else 256,
+        episodes, copies, affordable_copies(player.interface) if isinstance(player, Policy) else copies
     )
 
 

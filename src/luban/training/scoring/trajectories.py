@@ -30,7 +30,7 @@ class Recorder:
             getattr(stepper.inner, "batch", None) if stepper.metric_names is not None else None,
         )
         stepper.watcher = self._after
-        self._parts: dict[Any, list[np.ndarray]] = defaultdict(list)  # each with the steps as its last axis
+        self._parts: dict[Any, list[np.ndarray]] = defaultdict(list)
         self._bytes = 0
         self._before: list[str] = []
         self._later: dict[str, str] = {}  # by column: the fields that are read after the step
@@ -59,11 +59,8 @@ class Recorder:
         """In the order of episodes and steps."""
         numbers = {name: np.concatenate(self._parts[name]) for name in ("episode", "step")}
         lengths = np.bincount(numbers["episode"])
-        order = np.empty(len(numbers["step"]), np.int64)
-        order[(np.cumsum(lengths) - lengths)[numbers["episode"]] + numbers["step"]] = np.arange(len(order))
-        whole = {
-            name: np.concatenate(self._parts.pop(name), -1).take(order, -1) for name in list(self._parts)
-        }
+        places = (np.cumsum(lengths) - lengths)[numbers["episode"]] + numbers["step"]
+        whole = {name: _in_order(self._parts.pop(name), places) for name in list(self._parts)}
         columns: Columns = {name: whole.pop(name) for name in numbers}
         if self.batch:
             words = {span: whole.pop(span) for span in self._spans}
@@ -122,9 +119,9 @@ class Recorder:
                 self._keep(".".join([whole, *map(str, leaf.path)]), part[self._ids])
 
     def _keep(self, name: Any, values: np.ndarray) -> None:
-        self._parts[name].append(np.ascontiguousarray(np.moveaxis(values, 0, -1)))
+        self._parts[name].append(values)
         self._bytes += values.nbytes
-        if self._bytes > MOST_BYTES // 2:
+        if self._bytes > MOST_BYTES:
             raise InputError(
                 f"these trajectories would need over {MOST_BYTES >> 30} GiB. Record fewer episodes"
             )
@@ -133,13 +130,14 @@ class Recorder:
         """Each number of a field, as a view of the word that holds it."""
         place = self.batch.storage.place(path)  # type: ignore[union-attr]
         (first, _), rows = next(pair for pair in words.items() if pair[0][0] <= place.first < pair[0][1])
-        dtype, columns = place.scalar.dtype, {}
-        for index in np.ndindex(place.shape):
-            word, skip = divmod(place.offset + int(np.dot(index, place.strides)), WORD_BYTES)
-            cells = rows[place.first - first + word].view(dtype)
-            column = cells[skip // dtype.itemsize :: WORD_BYTES // dtype.itemsize]
-            columns[self._name(path, index)] = _labelled(column, place.scalar)
-        return columns
+        shape, strides = (len(rows), *place.shape), (rows.strides[0], *place.strides)
+        values = np.ndarray(
+            shape, place.scalar.dtype, rows, (place.first - first) * WORD_BYTES + place.offset, strides
+        )
+        return {
+            self._name(path, index): _labelled(values[:, *index], place.scalar)
+            for index in np.ndindex(place.shape)
+        }
 
     def _name(self, path: str, index: tuple[int, ...]) -> str:
         """As `get` takes it, such as `vans[2].need_kwh`."""
@@ -152,9 +150,18 @@ class Recorder:
         return ".".join(steps)
 
 
+def _in_order(parts: list[np.ndarray], places: np.ndarray) -> np.ndarray:
+    """Each part is let go as soon as it is in place."""
+    whole, end = np.empty((len(places), *parts[0].shape[1:]), parts[0].dtype), len(places)
+    while parts:
+        part = parts.pop()
+        whole[places[end - len(part) : end]], end = part, end - len(part)
+    return whole
+
+
 def _spread(name: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    for index in np.ndindex(values.shape[:-1]):
-        yield name + (str(list(index)) if index else ""), values[index]
+    for index in np.ndindex(values.shape[1:]):
+        yield name + (str(list(index)) if index else ""), values[:, *index]
 
 
 def _labelled(column: np.ndarray, scalar: Any) -> Any:

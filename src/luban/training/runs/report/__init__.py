@@ -44,8 +44,8 @@ def write_report(result: TrainingResult, contest: Contest | None) -> str | None:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
         f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style></head><body><main>"
-        f'<h1>{title}</h1><p class="faint">{escape(result.options["algo"].upper())}, {brief(result.steps)} steps in '
-        f"{duration(result.seconds)}; {escape(result.ending)}.</p>"
+        f'<h1>{title}</h1><p class="faint">{escape(result.options["algo"].upper())}, '
+        f"{brief(result.steps)} steps in {duration(result.seconds)}; {escape(result.ending)}.</p>"
         f"{''.join(body)}{_recipe(result.folder, record)}</main></body></html>"
     )
     write_atomically(result.folder / FILE, page.encode(errors="replace"))
@@ -130,7 +130,8 @@ def _periods(result: TrainingResult) -> str:
         for own, other in [*pairs, (result.evaluation, result.baselines[rival])]
     ]
     return (
-        "<h2>By period</h2><p>It learnt from the first, was chosen on the second, and is judged on the third.</p>"
+        "<h2>By period</h2><p>It learnt from the first, was chosen on the second, "
+        "and is judged on the third.</p>"
         + _table(["", "return", f"lead over {rival}", *(limit.metric for limit in limits)], rows)
     )
 
@@ -184,9 +185,8 @@ def _recipe(folder: Path, record: Mapping[str, Any]) -> str:
         if isinstance(value, dict) and "range" in value:
             value = "..".join(map(str, value["range"]))
         elif isinstance(value, dict):
-            notes.append(
-                f"The setting {name} was {value.get('path') or value.get('unsaved') or 'data, which the run holds'}."
-            )
+            shown = value.get("path") or value.get("unsaved") or "data, which the run holds"
+            notes.append(f"The setting {name} was {shown}.")
             continue
         words += [] if name == "discount" and "gamma" in record["given"] else ["--set", f"{name}={value}"]
     for name in record["given"]:
@@ -202,7 +202,8 @@ def _recipe(folder: Path, record: Mapping[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     commands = f"{shlex.join(words)}\n{shlex.join(['luban', 'eval', str(folder)])}"
     return (
-        f"<h2>Reproduce it</h2><pre>{escape(commands)}</pre>{''.join(f'<p>{escape(note)}</p>' for note in notes)}"
+        f"<h2>Reproduce it</h2><pre>{escape(commands)}</pre>"
+        f"{''.join(f'<p>{escape(note)}</p>' for note in notes)}"
         f"<details><summary>Every option</summary>{_table(['option', 'value'], options)}</details>"
         f'<p class="faint">{escape(versions)}</p>'
     )

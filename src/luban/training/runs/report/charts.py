@@ -59,7 +59,8 @@ def lines(
 def bars(shares: Sequence[tuple[str, float]]) -> str:
     most = max((share for _, share in shares), default=0) or 1
     rows = "".join(
-        f'<span>{escape(name)}</span><div><b style="width:{100 * share / most:.1f}%"></b></div><em>{share:.1%}</em>'
+        f'<span>{escape(name)}</span><div><b style="width:{100 * share / most:.1f}%"></b></div>'
+        f"<em>{share:.1%}</em>"
         for name, share in shares
     )
     return f'<div class="bars">{rows}</div>'

@@ -31,9 +31,10 @@ def watched(contest: Contest, policy: Policy, measured: Evaluation) -> str:
     memory = " The policy's memory was empty for this." if policy.spec.memory else ""
     return (
         _episodes(evaluation, batch, [name for name, _ in shares])
-        + "<h2>What it leans on</h2><p>Each feature in turn was replaced by its value at another moment. A bar is "
-        "how much of the action then changed: the share of choices, or of a control's range. Features that say "
-        f"the same thing can hide each other.{memory}</p>{charts.bars(shares[:MOST_FEATURES])}"
+        + "<h2>What it leans on</h2><p>Each feature in turn was replaced by its value at another moment. "
+        "A bar is how much of the action then changed: the share of choices, or of a control's range. "
+        f"Features that say the same thing can hide each other.{memory}</p>"
+        f"{charts.bars(shares[:MOST_FEATURES])}"
     )
 
 
@@ -51,7 +52,8 @@ def _episodes(evaluation: Evaluation, batch: Any, leant_on: list[str]) -> str:
         for title, read in list(_quantities(recorded, batch, leant_on).items())[:MOST_PANELS]
     ]
     return (
-        f"<h2>Best and worst episodes</h2><p>Of {evaluation.episodes:,} episodes, {escape(' and '.join(facts))}.</p>"
+        f"<h2>Best and worst episodes</h2>"
+        f"<p>Of {evaluation.episodes:,} episodes, {escape(' and '.join(facts))}.</p>"
         f'<div class="charts small">{"".join(panels)}</div>'
     )
 

@@ -74,9 +74,8 @@ def loading(folder):
     table.to_csv(folder / "table.csv", index=False)
     luban.make_vec(Minutes, data=table[:100])
     for name in ("table.parquet", "table.csv"):
-        print(
-            f"{count:,} rows from {name}: {cpu_seconds(lambda n=name: luban.make_vec(Minutes, 1024, data=folder / n)):.1f} s"
-        )
+        seconds = cpu_seconds(lambda name=name: luban.make_vec(Minutes, 1024, data=folder / name))
+        print(f"{count:,} rows from {name}: {seconds:.1f} s")
 
 
 def processes(copies=16):

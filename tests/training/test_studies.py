@@ -179,6 +179,29 @@ def test_a_limit_is_held_at_little_more_than_its_cost(tmp_path):
     assert 0.75 * best < result.evaluation.return_mean <= best
 
 
+class Spender(gym.Env):
+    """Pays what it shows, from 1 to 5, to whoever spends. Spending on the two best earns 9 for 2."""
+
+    observation_space, action_space = gym.spaces.Discrete(5, start=1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.offers, self.spent = self.np_random.permutation(5).tolist(), 0
+        return self.offers[-1] + 1, {}
+
+    def step(self, action):
+        self.spent += int(action)
+        reward, info = float(action * (self.offers.pop() + 1)), {} if self.offers else {"spent": self.spent}
+        return (self.offers or [0])[-1] + 1, reward, not self.offers, False, info
+
+
+def test_replayed_steps_are_charged_the_present_price_in_an_ordinary_env(tmp_path):
+    result = luban.train(
+        Spender, limit="spent<=2.5", steps=40_000, out=tmp_path / "run", media=False, quiet=True
+    )
+    assert (result.evaluation.return_mean, result.evaluation.metrics) == (9, {"spent": 2})
+
+
 def test_a_limit_that_cannot_be_held_is_said_so(tmp_path, capsys):
     luban.train(CALM, limit={"day": 5}, out=tmp_path / "run", **TABULAR | {"steps": 20_000, "quiet": False})
     assert "No policy kept the limits" in capsys.readouterr().out

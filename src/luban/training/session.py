@@ -127,7 +127,8 @@ class Session:
         if self.plan.compiled:
             self.stepper.stagger(length, self.rng)
         if self.judge.limits:
-            self.multipliers = Multipliers(self.judge.limits, findings.prices, self.judge.episodes)
+            self.judge.samples |= dict.fromkeys(map(str, self.judge.limits), self.judge.episodes)
+            self.multipliers = Multipliers(self.judge.limits, findings.prices, self.judge.samples)
             self.stepper.watcher = self.multipliers
         findings.next_check = findings.next_check or min(4 * length * self.judge.episodes, options.steps / 10)
         averages, logged = Averages(), (budget.steps, budget.seconds)

@@ -31,6 +31,7 @@ class Replay:
         self.actions = np.zeros((*shape, interface.num_controls or 1), "f" if interface.num_controls else "i")
         self.next_masks = np.zeros((*shape, interface.mask_width), bool) if interface.masked else None
         self.rewards, self.terminated, self.ended = (np.zeros(shape, kind) for kind in ("f", bool, bool))
+        self.costs: np.ndarray | None = None  # under limits, so that old steps are charged at today's prices
         self.time = 0
 
     def __len__(self) -> int:
@@ -57,6 +58,11 @@ class Replay:
                 step.terminated,
                 step.ended,
             )
+            if stepper.costs is not None:
+                if self.costs is None:
+                    self.costs = np.zeros((len(self.rewards), *stepper.costs.shape), "f")
+                self.costs[slot] = stepper.costs
+                self.rewards[slot] += stepper.costs @ stepper.prices
             self.time += 1
         return tuple(part[slots].reshape(-1, *part.shape[2:]) for part in self.obs)
 
@@ -68,18 +74,23 @@ class Replay:
         time = rng.integers(max(0, self.time - capacity), self.time, shape)
         row = rng.integers(rows, size=shape)
         first = last = (time % capacity, row)
-        reward, discount = self.rewards[first], np.full(shape, options.gamma, np.float32)
+        reward, discount = self._paid(first), np.full(shape, options.gamma, np.float32)
         for _ in range(options.n_step - 1):
             goes_on = ~self.ended[last] & (time + 1 < self.time)
             time = time + goes_on
             last = (time % capacity, row)
-            reward += goes_on * discount * self.rewards[last]
+            reward += goes_on * discount * self._paid(last)
             discount[goes_on] *= options.gamma
         discount[self.terminated[last]] = 0
         mask = None if self.next_masks is None else self.next_masks[last]
         return Transitions(
             take(self.obs, first), self.actions[first], reward, discount, take(self.next_obs, last), mask
         )
+
+    def _paid(self, at: Any) -> np.ndarray:
+        if self.costs is None:
+            return self.rewards[at]
+        return self.rewards[at] - self.costs[at] @ self.stepper.prices.astype("f")
 
     def reward_scale(self) -> float:
         """The usual size of a reward, among those that are not zero; zero if all are."""

@@ -12,7 +12,7 @@ from luban.training.footprint import affordable_copies
 from luban.training.plan import Plan
 from luban.training.policies.policy import Player, Policy
 from luban.training.scoring.baselines import IdlePlayer, RandomPlayer
-from luban.training.scoring.limits import excess, limits_of, require_metrics
+from luban.training.scoring.limits import SAFELY_BELOW, excess, limits_of, require_metrics, samples_in
 from luban.training.scoring.players import require_setting
 from luban.training.scoring.ratings import fit_ratings
 from luban.training.scoring.scores import Evaluation, selected, standard_error
@@ -54,6 +54,7 @@ class Judge:
         self.trials = self.trials_in(plan.periods["validation"])
         stepper = self.trials.stepper
         self.interface, self.rows = stepper.interface, len(stepper.sides)
+        self.samples: dict[str, float] = {}  # what the last check was worth, for each limit
         require_metrics(self.limits, stepper.inner)
         for name, values in (options.tune or {}).items():
             require_setting(stepper, name)
@@ -112,7 +113,8 @@ class Judge:
         }
         check["length"] = float(episodes["length"].mean())
         if self.limits:
-            check["excess"] = excess(self.limits, episodes, errors=1)
+            check["excess"] = excess(self.limits, episodes, SAFELY_BELOW)
+            self.samples |= {str(limit): samples_in(limit, episodes) for limit in self.limits}
             check["kept"] = not excess(self.limits, episodes)
         record = max(findings.checks, key=_rank, default=check)
         findings.checks.append(check)

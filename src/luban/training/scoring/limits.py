@@ -10,7 +10,8 @@ import numpy as np
 from luban.errors import InputError, suggest
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-AIM_BELOW = 2.0  # standard errors of a check, so that chance seldom takes a later measurement over the limit
+# In standard errors of a check, so that chance seldom takes a later measurement over the limit.
+AIM_BELOW, SAFELY_BELOW = 2.5, 2.0
 DRIFT = 40.0  # the most that the logarithm of a multiplier can move in a whole run
 LEAST, MOST = 1e-4, 30.0  # times the first multiplier
 
@@ -71,35 +72,58 @@ def excess(limits: Sequence[Limit], episodes: Mapping[str, np.ndarray], errors: 
     total = 0.0
     for limit in limits:
         values = limit.values(episodes)
-        over = limit.sign * (values.mean() - limit.bound) + errors * values.std() / math.sqrt(len(values))
+        over = limit.sign * (values.mean() - limit.bound) + errors * _error(values, episodes)
         total += max(0.0, float(over)) / (abs(limit.bound) or 1)
     return total
+
+
+def samples_in(limit: Limit, episodes: Mapping[str, np.ndarray]) -> float:
+    """How many independent episodes these are worth. Failures may crowd into a few hard windows."""
+    values = limit.values(episodes)
+    return float(values.var() / error**2) if (error := _error(values, episodes)) else len(values)
+
+
+def _error(values: np.ndarray, episodes: Mapping[str, np.ndarray]) -> float:
+    """The standard error of the mean, where repeats of a window are no new samples."""
+    groups = (
+        np.unique(episodes["group"], return_inverse=True)[1]
+        if "group" in episodes
+        else np.arange(len(values))
+    )
+    squares = max((np.bincount(groups, values - values.mean()) ** 2).sum(), len(values) * values.var())
+    return math.sqrt(squares) / len(values)
 
 
 class Multipliers:
     """Charges the learner for each metric as it grows, at a price that rises while its limit is exceeded."""
 
     def __init__(
-        self, limits: Sequence[Limit], prices: dict[str, list[float]], checked_episodes: int
+        self, limits: Sequence[Limit], prices: dict[str, list[float]], samples: Mapping[str, float]
     ) -> None:
-        """`prices` holds the first and the present price for each limit, and is kept up to date."""
-        self.limits, self.prices, self.checked_episodes = limits, prices, checked_episodes
+        """`prices` holds the first and the present price for each limit, and is kept up to date.
+
+        `samples` is what a check's episodes are worth for each limit.
+        """
+        self.limits, self.prices, self.samples = limits, prices, samples
         self._before: dict[str, Any] = {str(limit): 0.0 for limit in limits}
         self._progress: float | None = None
 
     def __call__(
         self, stepper: Any, info: Mapping[str, Any], reward: np.ndarray, ended: np.ndarray
     ) -> np.ndarray:
+        rises = []
         for limit in self.limits:
             name, before = limit.metric, self._before[str(limit)]
             if stepper.metric_names is not None:
                 now = stepper.inner.batch.get(name).astype(float)
             else:
                 now = np.where(info.get(f"_{name}", name in info), info.get(name, 0), before).astype(float)
-            if str(limit) in self.prices:
-                reward = reward - self.prices[str(limit)][1] * limit.sign * stepper.by_row(now - before)
+                now = np.broadcast_to(now, stepper.copies)
+            rises.append(limit.sign * stepper.by_row(now - before))
             self._before[str(limit)] = np.where(ended, 0.0, now)
-        return reward
+        stepper.costs = np.column_stack(rises)
+        stepper.prices = np.array([self.prices.get(str(limit), [0, 0])[1] for limit in self.limits], float)
+        return reward - stepper.costs @ stepper.prices
 
     def adjust(self, episodes: Mapping[str, np.ndarray], progress: float) -> dict[str, float]:
         if not episodes:
@@ -108,7 +132,7 @@ class Multipliers:
         self._progress = progress
         for limit in self.limits:
             values, returns = limit.values(episodes), episodes["return"]
-            margin = AIM_BELOW * values.std() / math.sqrt(self.checked_episodes)
+            margin = AIM_BELOW * values.std() / math.sqrt(self.samples[str(limit)])
             over = limit.sign * (values.mean() - limit.bound) + margin
             # At first a usual difference in the metric costs about as much as one in the return.
             first = max(returns.std(), 0.1 * abs(returns.mean()), 1e-6) / (max(values.std(), abs(over)) or 1)

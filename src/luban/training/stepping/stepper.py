@@ -52,6 +52,9 @@ class Stepper:
     watcher: Watcher | None = (
         None  # sees each step's info, reward and endings, and gives the reward to learn from
     )
+    # Under limits: the last step's reward was charged `costs @ prices`.
+    costs: np.ndarray | None = None
+    prices = np.zeros(0)
     metric_keys: tuple[str, ...] = ()  # the infos of an ordinary env that count as its metrics
     _source: Callable[["Stepper"], np.ndarray] | None = None
     obs: Arrays

@@ -14,7 +14,6 @@ MODULES = {
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "src" / "luban").rglob("*.py")
 }
-TANGLED = ("luban.doctor",)
 
 
 def modules_used_by(path):
@@ -82,5 +81,5 @@ def test_every_public_name_is_documented_and_typed():
 def test_no_modules_import_each_other_in_a_circle():
     graph = {name: set(modules_used_by(path)) - {name} for name, path in MODULES.items()}
     # `luban/__init__.py` names every public thing, and the shipped envs import it.
-    graph = {name: used for name, used in graph.items() if name != "luban" and not name.startswith(TANGLED)}
+    graph = {name: used for name, used in graph.items() if name != "luban"}
     TopologicalSorter(graph).prepare()

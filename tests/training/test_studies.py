@@ -172,7 +172,7 @@ def test_a_bad_study_is_refused_before_a_run_is_made(options, cause, tmp_path):
 
 def test_a_limit_is_held_at_little_more_than_its_cost(tmp_path):
     result = luban.train(
-        CALM, limit="bought<=1", out=tmp_path / "run", media=False, **TABULAR | {"steps": 600_000}
+        CALM, limit="bought<=1", out=tmp_path / "run", media=False, **TABULAR | {"steps": 400_000}
     )
     best = np.sort(0.5 - PRICES[:99].ravel())[-99:].sum() / 99
     assert result.evaluation.limits == {"bought<=1.0": True} and result.kept_limits
@@ -191,13 +191,20 @@ class Spender(gym.Env):
 
     def step(self, action):
         self.spent += int(action)
-        reward, info = float(action * (self.offers.pop() + 1)), {} if self.offers else {"spent": self.spent}
+        reward, info = float(action * (self.offers.pop() + 1)), {"spent": self.spent}
         return (self.offers or [0])[-1] + 1, reward, not self.offers, False, info
 
 
 def test_replayed_steps_are_charged_the_present_price_in_an_ordinary_env(tmp_path):
     result = luban.train(
-        Spender, limit="spent<=2.5", steps=40_000, out=tmp_path / "run", media=False, quiet=True
+        Spender,
+        limit="spent<=2.5",
+        steps=20_000,
+        gamma=0.0,
+        eval_episodes=20,
+        out=tmp_path / "run",
+        media=False,
+        quiet=True,
     )
     assert (result.evaluation.return_mean, result.evaluation.metrics) == (9, {"spent": 2})
 

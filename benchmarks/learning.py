@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import luban
+from luban.adapters.targets.settings import parse_settings
 from luban.training import session
 
 HERE = Path(__file__).parent / "problems"
@@ -53,10 +54,10 @@ def returns(target, policy=None, bot=None, **settings):
     return totals
 
 
-def measure(name, seed, minutes):
+def measure(name, seed, minutes, options):
     (target, bot), started = PROBLEMS[name], time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        run = luban.train(target, out=folder, seed=seed, minutes=minutes, media=False, quiet=True)
+        run = luban.train(target, out=folder, seed=seed, minutes=minutes, media=False, quiet=True, **options)
         line = f"{name}, seed {seed}: {run.steps:,} steps in {time.process_time() - started:.0f} CPU-seconds"
         if not bot:
             result = luban.evaluate(run, 500, opponent="hard") if name == "duel" else run.evaluation
@@ -76,6 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("problems", nargs="+", choices=PROBLEMS)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--option", action="append", help="a training option, as name=value")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float)
     budget.add_argument("--cpu-seconds", type=float)
@@ -84,4 +86,4 @@ if __name__ == "__main__":
         session.time, given.minutes = SimpleNamespace(perf_counter=time.process_time), given.cpu_seconds / 60
     for problem in given.problems:
         for each in range(given.seeds):
-            print(measure(problem, each, given.minutes), flush=True)
+            print(measure(problem, each, given.minutes, parse_settings(given.option)), flush=True)

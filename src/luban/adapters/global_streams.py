@@ -12,6 +12,8 @@ import numpy as np
 
 MT19937_BYTES = 625 * 4  # its words, and its place among them
 legacy: Any = np.random  # NumPy's stubs leave out the functions that swap its generator
+PYTHONS: Any = random.random.__self__  # type: ignore[attr-defined]
+PYTHONS_WORDS = (ctypes.c_char * MT19937_BYTES).from_address(id(PYTHONS) + object.__basicsize__)
 
 
 @contextmanager
@@ -31,15 +33,15 @@ def seed_from_globals() -> int:
 
 
 class OwnStreams:
-    """A context for use inside `callers_streams_kept`. A state is slow to read, so only a change is."""
+    """A context for use inside `callers_streams_kept`. It copies raw bytes, as `setstate` is slow."""
 
     def __init__(self, seed: int) -> None:
         self._generator = np.random.MT19937(0)
-        self._address = self._generator.ctypes.state_address
+        self._words = (ctypes.c_char * MT19937_BYTES).from_address(self._generator.ctypes.state_address)
         self._with_spare_normal: Any = None  # NumPy makes normals in pairs, and a swap drops the second
         legacy.set_bit_generator(self._generator)
         self.seed(seed)
-        self._keep(random.getstate())
+        self._keep_pythons()
 
     def seed(self, seed: int) -> None:
         np.random.seed(seed if seed < 1 << 32 else [seed >> 32 & 0xFFFFFFFF, seed & 0xFFFFFFFF])
@@ -49,18 +51,14 @@ class OwnStreams:
         legacy.set_bit_generator(self._generator)
         if self._with_spare_normal:
             np.random.set_state(self._with_spare_normal)
-        self._words = ctypes.string_at(self._address, MT19937_BYTES)
-        random.setstate(self._state)
+        self._words_before = self._words.raw
+        PYTHONS_WORDS.raw, PYTHONS.gauss_next = self._pythons
 
     def __exit__(self, *error: object) -> None:
-        if self._with_spare_normal or self._words != ctypes.string_at(self._address, MT19937_BYTES):
+        if self._with_spare_normal or self._words_before != self._words.raw:
             state = np.random.get_state(legacy=False)
             self._with_spare_normal = state if state["has_gauss"] else None
-        # One draw tells whether `random` has moved, and is then put back.
-        if random.getrandbits(32) != self._next_word or self._state[2] is not None:
-            version, words, spare = random.getstate()
-            self._keep((version, (*words[:-1], words[-1] - 1), spare))
+        self._keep_pythons()
 
-    def _keep(self, state: Any) -> None:
-        random.setstate(state)
-        self._state, self._next_word = state, random.getrandbits(32)
+    def _keep_pythons(self) -> None:
+        self._pythons = PYTHONS_WORDS.raw, PYTHONS.gauss_next

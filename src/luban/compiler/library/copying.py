@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.compiler.operations.objects import address_of, alike_at, copy_into, empty_like, is_object, leave
+from luban.compiler.operations.objects import address_of, offset_of, alike_at, copy_into, empty_like, is_object, leave
 from luban.compiler.operations.registry import folded, outlined, replaces
 from luban.compiler.operations.sequences import is_spelled_out
 
@@ -51,7 +51,7 @@ def _deep(thing: Any, copies: Any) -> Any:
 @outlined
 def _deep_array(array: Any, copies: Any) -> Any:
     made = array.copy()
-    key = address_of(array) + (array.size << 48) % (1 << 62)
+    key = address_of(array) + offset_of(array), array.size, sum(array.strides)
     if key in copies:
         return alike_at(made, copies[key])
     copies[key] = address_of(made)

@@ -165,6 +165,11 @@ def address_of(code: Code, value: Value) -> Value:
 
 
 @primitive
+def offset_of(code: Code, array: Value) -> Value:
+    return Value(INT, (code.view(array).offset,))
+
+
+@primitive
 def alike_at(code: Code, value: Value, address: Value) -> Value:
     value = code.lower(value)
     return Value(value.kind, (code.emit(f"inttoptr i64 {code.index(address)} to ptr"), *value.registers[1:]))

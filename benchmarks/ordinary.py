@@ -23,7 +23,7 @@ from timing import HERE, print_machine, print_table, seconds_per_call, stepping
 PUBLISHED = tomllib.loads((HERE / "published.toml").read_text())
 PACKAGES = HERE.parent / "build" / "published" / "site-packages"
 COPIES, PYTHON_COPIES = 1024, 16  # a step in Python costs the same for each copy, however many there are
-MATCHED_COPIES, MATCHED_STEPS = 4, 25_000
+MATCHED_STEPS, STEPS_FOR_A_SEED = 100_000, 5000
 OPTIONS = {"cliffcircular:CliffCircular-v1": {"render_mode": None}}
 
 
@@ -72,35 +72,38 @@ def speed(name):
 
 
 def match(name, steps=MATCHED_STEPS):
-    """Each copy has its own run in Python, as the global generators are each copy's own."""
+    """One copy, as the global generators are each copy's own, and Python's are the process's."""
     import numpy as np
 
     import luban
     from luban.ordinary.replay import difference
 
     target = opened(name)
-    ours = luban.make_vec(target, 1, compiled=True)
-    for seed in range(MATCHED_COPIES):
-        theirs, again = reference(target, 1), reference(target, 1)
-        theirs.action_space.seed(seed)
-        actions, runs = [theirs.action_space.sample() for _ in range(steps)], []
-        for envs in (theirs, ours, again):
-            np.random.seed(seed)
-            random.seed(seed)
-            runs.append([envs.reset(seed=seed), *map(envs.step, actions[: 300 if envs is again else None])])
-        if any(map(difference, runs[2], runs[0], "s" * 300)):
-            return "not repeatable in Python"
-        for step, (expected, found) in enumerate(zip(runs[0], runs[1], strict=True)):
-            if name.startswith("mo_") and step:  # its batch narrows the rewards to float32
+
+    def first_difference(ours, theirs, steps):
+        for step in range(steps):
+            if step % STEPS_FOR_A_SEED == 0:
+                np.random.seed(step)
+                random.seed(step)
+                theirs.action_space.seed(step)
+                expected, found = theirs.reset(seed=step), ours.reset(seed=step)
+            else:
+                actions = theirs.action_space.sample()
+                expected, found = theirs.step(actions), ours.step(actions)
+                # MO-Gymnasium's batch narrows the rewards to float32.
                 found = (found[0], found[1].astype(expected[1].dtype), *found[2:])
             if different := difference(found, expected, f"step {step}"):
                 return different
-        ours = luban.make_vec(target, 1, compiled=True)
-    return "matches"
+
+    if not (
+        different := first_difference(luban.make_vec(target, 1, compiled=True), reference(target, 1), steps)
+    ):
+        return "matches"
+    return "no seed repeats it in Python" if name in PUBLISHED["unseeded"] else different
 
 
 def match_briefly(name):
-    return match(name, 250)
+    return match(name, 1000)
 
 
 def in_child(function, name, cache=None):

@@ -74,6 +74,12 @@ class Mazes(Walk):
         return self.walls[self.t % 4]
 
 
+class Prices(Mazes):
+    def __init__(self):
+        super().__init__()
+        self.walls = np.random.random(4)
+
+
 class Counting(Walk):
     steps = 0
 

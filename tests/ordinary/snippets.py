@@ -330,6 +330,13 @@ def piece_indexing(n, x, rng):
     return grid, grid[:, [n, 0]], grid[..., None, n], grid[-1, ::-1], grid[grid[:, 0] > 1], grid[n:, n:].shape
 
 
+def piece_views_and_copies(n, x, rng):
+    by_columns, by_rows = GRID.T + n, GRID[:, 1:] * 2
+    by_rows.ravel().fill(x)
+    rows = copy.deepcopy([GRID[0], GRID[n % 3]])
+    return by_columns.strides, GRID.T.astype(int).strides, GRID.T.copy().strides, by_rows, rows
+
+
 def piece_reductions(n, x, rng):
     a = rng.normal(size=(3, 50))
     sums = a.sum(), a.sum(0)[:3], a.mean(axis=1), a.astype(np.float32).mean(), a.std(), np.cumsum(a[0, :4])

@@ -170,6 +170,13 @@ def test_instances_that_differ_stay_different():
     assert len(set(rewards)) == 40 and rewards.tolist() == [walls[1] for walls in envs.get_attr("walls")]
 
 
+def test_constructors_draw_from_the_global_generator_in_order():
+    np.random.seed(4)
+    ours = luban.make_vec(env_class("Prices"), 30, compiled=True)
+    np.random.seed(4)
+    play(ours, SyncVectorEnv([env_class("Prices")] * 30), 3)
+
+
 def test_copies_have_streams_of_their_own():
     before, envs = np.random.get_state()[1].copy(), luban.make_vec(env_class("Global"), 50, compiled=True)
     assert len(set(envs.reset()[0][:, 0])) == len(set(envs.step(np.zeros(50, int))[1])) == 50

@@ -14,6 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from luban.adapters.pool import python_batch
 from luban.adapters.vector import autoreset_mode_of
 from luban.errors import DefinitionError, InputError
+from luban.ordinary.instances import global_states
 from luban.ordinary.refusals import StaysInPython, holds_handle, recall_refusal, remember_refusal
 from luban.spaces.masks import MASK_KEY, mask_method, mask_of
 
@@ -88,11 +89,11 @@ def ordinary_batch(
         try:
             if not compiled:
                 recall_refusal(identity)
-            first = make()
+            streams, first = global_states(), make()
             from luban.ordinary.opening import compile_batch
 
             pair = (LeanInfos(first), partial(_lean, make)) if lean_infos else (first, make)
-            return compile_batch(*pair, int(num_envs), mode, threads)
+            return compile_batch(*pair, int(num_envs), mode, threads, streams)
         except StaysInPython as refusal:
             name = getattr(target.creator, "__name__", target.name)
             is_reused = first is not None and not compiled and holds_handle(first)

@@ -15,7 +15,14 @@ from luban.compiler.native import cache
 from luban.ordinary.actions import Form
 from luban.ordinary.build import Build, without_entropy
 from luban.ordinary.copies import Copies, Twin
-from luban.ordinary.instances import GLOBAL_GENERATORS, global_states, handle_in, has_drawn, objects_in
+from luban.ordinary.instances import (
+    GLOBAL_GENERATORS,
+    global_states,
+    handle_in,
+    has_drawn,
+    objects_in,
+    set_global_states,
+)
 from luban.ordinary.refusals import StaysInPython, because
 from luban.ordinary.replay import quietly, replay
 from luban.ordinary.vector import CompiledVectorEnv
@@ -26,9 +33,12 @@ PASSED = cache.Built(b"", [], {})
 
 
 def compile_batch(
-    first: Any, factory: Callable[[], Any], count: int, mode: AutoresetMode, threads: int = 1
+    first: Any, factory: Callable[[], Any], count: int, mode: AutoresetMode, threads: int, streams: Any
 ) -> CompiledVectorEnv:
-    """`first` is an instance from `factory`. It is not stepped, so it can still serve if this raises."""
+    """`first` is an instance from `factory`. It is not stepped, so it can still serve if this raises.
+
+    `streams` are the global generators' states from before it was made.
+    """
     if isinstance(first, VectorEnv) or isinstance(first.unwrapped, VectorEnv):
         raise because("it is a batch already")
     objects = objects_in(first)
@@ -38,12 +48,24 @@ def compile_batch(
         form = Form(first.action_space)
     except Unsupported as error:
         raise because(error) from None
-    before = pickle.dumps(global_states())
-    envs = [factory()]
-    is_random = pickle.dumps(global_states()) != before or any(map(has_drawn, objects.values()))
+    draws_globally, envs = pickle.dumps(global_states()) != pickle.dumps(streams), [factory()]
+    is_random = draws_globally or any(map(has_drawn, objects.values()))
     build = Build(first, envs[0], mode, [form])
     try:
-        return _compile(build, envs, factory, count, threads, is_random)
+        _compile(build, envs, factory, count, is_random)
+        unseeded = _unseeded(build.pristine, build.encode(envs[0]))
+        if count <= len(envs) and not draws_globally:
+            copies = _one_by_one(build, envs[:count], factory, threads)
+        elif unseeded is not None and (
+            _are_alike(build, [first, *envs])
+            or (len(envs) >= FEWEST_RANDOM_EXAMPLES and _reset_alike(build, envs, factory))
+        ):
+            copies = Copies(build, count, factory, threads)
+            copies.fill(build.pristine, unseeded)
+        else:
+            set_global_states(streams)  # so that the copies draw what `SyncVectorEnv`'s would
+            copies = _one_by_one(build, [factory() for _ in range(count)], factory, threads)
+        return CompiledVectorEnv(copies, factory, threads)
     except StaysInPython as refusal:
         refusal.files = build.files
         for env in envs:
@@ -51,9 +73,8 @@ def compile_batch(
         raise
 
 
-def _compile(
-    build: Build, envs: list[Any], factory: Callable[[], Any], count: int, threads: int, is_random: bool
-) -> CompiledVectorEnv:
+def _compile(build: Build, envs: list[Any], factory: Callable[[], Any], count: int, is_random: bool) -> None:
+    """Adds to `envs` a few more instances, which the code must also hold for."""
     build.settle([])
     started, fewest = time.perf_counter(), FEWEST_RANDOM_EXAMPLES if is_random else 1
     while len(envs) < min(count, MOST_EXAMPLES) and (
@@ -65,17 +86,6 @@ def _compile(
     if not cache.load(verdict := build.code.key + ".replayed"):
         replay(build, factory)
         cache.store(verdict, PASSED)
-    if count <= len(envs):
-        return CompiledVectorEnv(_one_by_one(build, envs[:count], factory, threads), factory, threads)
-    unseeded = _unseeded(build.pristine, build.encode(envs[0]))
-    if unseeded is not None and (
-        _are_alike(build, [build.template, *envs]) or _reset_alike(build, envs, factory)
-    ):
-        copies = Copies(build, count, factory, threads)
-        copies.fill(build.pristine, unseeded)
-    else:
-        copies = _one_by_one(build, [factory() for _ in range(count)], factory, threads)
-    return CompiledVectorEnv(copies, factory, threads)
 
 
 def _are_alike(build: Build, envs: list[Any]) -> bool:

@@ -39,6 +39,8 @@ def difference(ours: Any, theirs: Any, name: str) -> str | None:
     if a.shape == b.shape and a.dtype == b.dtype:
         if a.dtype == object and a.ndim:
             return difference(a.tolist(), b.tolist(), name)
+        if a.tobytes() == b.tobytes():
+            return None
         if (
             np.allclose(a, b, TOLERANCE, 1e-12, equal_nan=True)
             if a.dtype.kind == "f"

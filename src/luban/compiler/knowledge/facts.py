@@ -80,7 +80,11 @@ class Facts:
         namespace = owner if isinstance(owner, dict) else vars(owner)
         package = str(namespace.get("__name__") or getattr(owner, "__module__", "")).partition(".")[0]
         if package not in UNCHANGING_PACKAGES:
-            self.watched[id(namespace if isinstance(namespace, dict) else owner), name] = namespace, name, value
+            self.watched[id(namespace if isinstance(namespace, dict) else owner), name] = (
+                namespace,
+                name,
+                value,
+            )
 
     def join(self, first: Kind | None, second: Kind) -> Kind:
         if first is None or first == second:

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from luban.compiler.operations.objects import address_of, offset_of, alike_at, copy_into, empty_like, is_object, leave
+from luban.compiler.operations.objects import (
+    address_of,
+    alike_at,
+    copy_into,
+    empty_like,
+    is_object,
+    leave,
+    offset_of,
+)
 from luban.compiler.operations.registry import folded, outlined, replaces
 from luban.compiler.operations.sequences import is_spelled_out
 

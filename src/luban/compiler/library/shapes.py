@@ -104,7 +104,7 @@ def size_of(a: Any) -> Any:
     return np.asarray(a).size
 
 
-@replaces(np.copy, (Array, "copy"))
+@replaces(np.copy)
 def copy(a: Any) -> Any:
     return np.array(a)
 

@@ -144,14 +144,29 @@ def fill(code: Code, target: View, operands: Sequence[Value], compute: Callable[
     walk(code, target.shape, [target, *views.values()], one)
 
 
-def copied(code: Code, array: Value, dtype: np.dtype | None = None) -> Value:
+def copied(code: Code, array: Value, dtype: np.dtype | None = None, keeps_order: bool = False) -> Value:
     view = code.view(array)
-    made = code.new_array(view.shape, dtype or view.dtype)
+    made = new_like(code, view.shape, dtype or view.dtype, [array] * keeps_order)
     if view.is_dense and made.dtype == view.dtype:
         copy_bytes(code, address(code, made), address(code, view), size_in_bytes(code, view))
     else:
         fill(code, made, [array], lambda item: item)
     return made.value
+
+
+def new_like(code: Code, shape: Sequence[Register], dtype: np.dtype, operands: Sequence[Value]) -> View:
+    """For a result. As in NumPy, it lies by columns if its operands do, which decides if `ravel` copies."""
+    made = code.new_array(shape, dtype)
+    tables = [view for x in operands if x.cls is np.ndarray and len((view := code.view(x)).shape) == 2]
+    by_columns: Any = len(shape) == 2 and bool(tables) and not any(view.is_dense for view in tables)
+    for view in tables if by_columns else ():
+        down, across = (code.greatest(stride, code.subtract(0, stride)) for stride in view.strides)
+        by_columns = code.both(by_columns, code.compare(down, "<", across))
+    if by_columns is False:
+        return made
+    columns = dtype.itemsize, code.multiply(shape[0], dtype.itemsize)
+    strides = [code.select(by_columns, *pair) for pair in zip(columns, made.strides, strict=True)]
+    return replace(made, strides=strides, is_dense=False)
 
 
 def size_in_bytes(code: Code, view: View) -> Register:

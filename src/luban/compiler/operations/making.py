@@ -162,7 +162,7 @@ def array(
     if not static(copy):
         return None
     if object.cls is np.ndarray:
-        made = arrays.copied(code, object, wanted)
+        made = arrays.copied(code, object, wanted, keeps_order=True)
     elif not (issubclass(object.cls, NESTED) or _leaf_dtype(code, object.kind)):
         return code.run(np.array, code.send(object, "to_numpy"), dtype, ndmin=ndmin)
     elif (
@@ -220,6 +220,11 @@ def as_array(code: Code, a: Value, dtype: Value = NONE) -> Value:
     if hasattr(a.cls, "to_numpy"):
         return code.run(np.asarray, code.send(a, "to_numpy"), dtype)
     return code.run(np.array, a, dtype)
+
+
+@writes((np.ndarray, "copy"))
+def copy(code: Code, array: Value) -> Value:
+    return arrays.copied(code, array)
 
 
 @primitive

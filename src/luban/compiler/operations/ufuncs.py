@@ -48,7 +48,7 @@ def _map(code: Code, operands: Sequence[Value], dtype: np.dtype, compute: Any, o
         return out
     if not any(shapes):
         return compute(*(arrays.load(code, code.view(x)) if x.cls is np.ndarray else x for x in operands))
-    target = code.new_array(arrays.common_shape(code, shapes), dtype)
+    target = arrays.new_like(code, arrays.common_shape(code, shapes), dtype, operands)
     arrays.fill(code, target, operands, compute)
     return target.value
 

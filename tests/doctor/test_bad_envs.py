@@ -93,6 +93,7 @@ def test_a_reset_that_sometimes_fails(toy):
         ("def __init__(self, size): pass", r"'size'.*--set name=value"),
         ("def __init__(self): raise OSError('no licence')", r"OSError: no licence \(.*toy.py:\d+\)"),
         ("os._exit(3)", "loading it ends the process with exit code 3"),
+        ("os.abort()", r"(?s)SIGABRT.*toy.py:\d+ \| os.abort"),
         ("def oops(:", "SyntaxError"),
         ("action_space = None", "--action-space"),
     ],

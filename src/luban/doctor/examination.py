@@ -15,7 +15,7 @@ from luban.doctor.probes.table import Probe, schedule
 from luban.doctor.report import Report
 from luban.doctor.verdict import verdict
 
-ENOUGH_STEPS, ENOUGH_ENDINGS = 150, 2  # of exploring a slow env, for its contract to count as checked
+ENOUGH = ((150, 2), (1000, 1))  # steps and endings, for the contract of a slow env to count as checked
 BRIEF_REPLAYS = 60  # about how many episodes a brief probe plays
 OUTSIDE = r"\bopen\(|socket|Popen|subprocess|connect\(|\.save|\.to_csv"  # two processes could collide there
 
@@ -92,9 +92,8 @@ def _run(lab: Lab, probe: Probe) -> Stop | None:
     if probe.solo and lab.is_pettingzoo:
         return Inapplicable("it is not judged for one agent among others")
     steps, episodes = lab.steps, lab.episodes
-    if (
-        probe.brief and lab.is_slow
-    ):  # many experiments on the start of an episode find more than one on all of it
+    # Many experiments on the start of an episode find more than one on all of it.
+    if probe.brief and lab.is_slow:
         length = (lab.deadline - time.monotonic()) / (BRIEF_REPLAYS * max(lab.step_seconds, 1e-4))
         lab.episodes = [episode.cut(int(np.clip(length, 3, 100))) for episode in episodes]
     given = lab.episodes
@@ -117,9 +116,8 @@ def _run(lab: Lab, probe: Probe) -> Stop | None:
 def _explored_enough(lab: Lab) -> bool:
     if lab.journal.wants_second:
         return any(map(len, lab.episodes))
-    return (
-        sum(map(len, lab.episodes)) >= ENOUGH_STEPS and sum(e.ended for e in lab.episodes) >= ENOUGH_ENDINGS
-    )
+    steps, endings = sum(map(len, lab.episodes)), sum(episode.ended for episode in lab.episodes)
+    return any(steps >= least and endings >= fewest for least, fewest in ENOUGH)
 
 
 def _failure(lab: Lab, probe: Probe, error: BaseException) -> Stop:

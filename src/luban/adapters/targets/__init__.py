@@ -32,7 +32,7 @@ from luban.tables.frames import as_expected
 from luban.tables.matching import column_names, is_frame, matched
 from luban.tables.named import NamedTable
 
-PETTINGZOO = "{} is a PettingZoo env, which only `luban check` takes. To train it, write it as a Luban game"
+PETTINGZOO = "{} is a PettingZoo env, with several agents, and this needs an env with one"
 
 
 @dataclass(frozen=True)

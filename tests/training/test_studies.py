@@ -199,7 +199,7 @@ def test_replayed_steps_are_charged_the_present_price_in_an_ordinary_env(tmp_pat
     result = luban.train(
         Spender,
         limit="spent<=2.5",
-        steps=20_000,
+        steps=400_000,
         gamma=0.0,
         eval_episodes=20,
         out=tmp_path / "run",

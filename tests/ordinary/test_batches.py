@@ -213,6 +213,14 @@ def test_an_edit_never_meets_stale_code(tmp_path):
         play(*both(f"{file}:Walk"), 3)
 
 
+def test_a_history_outgrows_the_first_room_in_every_copy_at_once(monkeypatch):
+    monkeypatch.setattr(copies, "FIRST_NURSERY", 1 << 11)
+    monkeypatch.setattr(copies, "LARGEST_NURSERY", 1 << 15)
+    ours, theirs = both(env_class("Walk"), 8)
+    play(ours, theirs, 400)
+    assert ours.get_attr("path") == theirs.get_attr("path")
+
+
 def test_memory_stays_flat_while_objects_come_and_go():
     envs = luban.make_vec("Blackjack-v1", 8, compiled=True)
     envs.reset(seed=0)

@@ -384,12 +384,13 @@ class Copies:
         return statuses
 
     def _finish_in_python(self, order: np.ndarray, data: np.ndarray, ids: np.ndarray | None) -> None:
-        op = int(order[driver.OP // WORD])
+        op, room = int(order[driver.OP // WORD]), len(self._workers[0].nursery)
         for row, status in self._rewind_failures().items():
             at = row if ids is None else int(np.flatnonzero(ids == row)[0])
             cause, place = status % (1 << CAUSE_BITS), self.build.place_of(status)
             if cause == NO_MEMORY:
-                self._grow_nurseries(row, place)
+                if len(self._workers[0].nursery) == room:  # an earlier copy may have made room already
+                    self._grow_nurseries(row, place)
                 one = np.array([row])
                 self.play(self._order(op, one, order[driver.STRIDE // WORD]), data[at : at + 1], one)
             elif cause != INTERRUPTED:

@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import luban
 from luban.adapters.targets import load_target
-from luban.ordinary import copies
+from luban.ordinary import records
 
 ENVS = Path(__file__).with_name("envs.py")
 CASES = Path(__file__).parents[1] / "doctor" / "cases"
@@ -214,8 +214,8 @@ def test_an_edit_never_meets_stale_code(tmp_path):
 
 
 def test_a_history_outgrows_the_first_room_in_every_copy_at_once(monkeypatch):
-    monkeypatch.setattr(copies, "FIRST_NURSERY", 1 << 11)
-    monkeypatch.setattr(copies, "LARGEST_NURSERY", 1 << 15)
+    monkeypatch.setattr(records, "FIRST_NURSERY", 1 << 11)
+    monkeypatch.setattr(records, "LARGEST_NURSERY", 1 << 15)
     ours, theirs = both(env_class("Walk"), 8)
     play(ours, theirs, 400)
     assert ours.get_attr("path") == theirs.get_attr("path")
@@ -235,7 +235,7 @@ def test_memory_stays_flat_while_objects_come_and_go():
     [("recursion", RecursionError), ("allocation", MemoryError), ("loop", KeyboardInterrupt)],
 )
 def test_endless_work_ends_in_an_error_and_harms_no_other_copy(how, error, monkeypatch):
-    monkeypatch.setattr(copies, "LARGEST_NURSERY", 1 << 24)
+    monkeypatch.setattr(records, "LARGEST_NURSERY", 1 << 24)
     envs = luban.make_vec(env_class("Endless"), 2, compiled=True, how=how)
     envs.set_attr("drag", [0.5, 0.25])
     envs.reset(seed=0)

@@ -32,7 +32,7 @@ WHOLE_NUMBERS_FIT = True
 # The words of an order. `data` has a row of STRIDE bytes for each copy that the order names.
 FREES_GIL, OP, FIRST, END, IDS, STRIDE, RECORDS, STATUSES = range(0, 8 * WORD, WORD)
 # What to do. Those from RESET up are logged, with a seed or an action; each form of action has its own STEP.
-REWIND, INSTALL, SAVE, RELEASE, RESET, RESTART, STEP = range(7)
+REWIND, CHECKPOINT, INSTALL, SAVE, RELEASE, RESET, RESTART, STEP = range(8)
 NO_SEED = -1
 AHEAD = 4  # copies; their heaps lie apart, where the processor would not think to fetch them
 
@@ -168,6 +168,8 @@ def _rewind(job: Any, copy: int, row: int) -> int:
 def _manage(job: Any, copy: int, row: int, op: int, data: int) -> int:
     if op == REWIND:
         return _rewind(job, copy, row)
+    if op == CHECKPOINT:
+        return collector.take_checkpoint(copy)
     heap = peek(copy + Copy.HEAP)
     if op == SAVE:
         move_bytes(peek(data), heap, peek(copy + Copy.HEAP_TOP) - heap)

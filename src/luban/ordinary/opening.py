@@ -14,7 +14,7 @@ from luban.compiler.memory.layout import WORD, Copy
 from luban.compiler.native import cache
 from luban.ordinary.actions import Form
 from luban.ordinary.build import Build, without_entropy
-from luban.ordinary.copies import Copies, Twin
+from luban.ordinary.copies import Copies
 from luban.ordinary.instances import (
     GLOBAL_GENERATORS,
     global_states,
@@ -25,6 +25,7 @@ from luban.ordinary.instances import (
 )
 from luban.ordinary.refusals import StaysInPython, because
 from luban.ordinary.replay import quietly, replay
+from luban.ordinary.twins import Twin
 from luban.ordinary.vector import CompiledVectorEnv
 
 MOST_EXAMPLES, SECONDS_FOR_EXAMPLES = 24, 0.1

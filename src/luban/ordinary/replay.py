@@ -14,8 +14,9 @@ import numpy as np
 from luban.compiler.emitting.module import Place
 from luban.compiler.memory.layout import WORD, Copy
 from luban.ordinary.build import Build
-from luban.ordinary.copies import Copies, Twin
+from luban.ordinary.copies import Copies
 from luban.ordinary.refusals import StaysInPython, because
+from luban.ordinary.twins import Twin
 from luban.ordinary.vector import CompiledVectorEnv
 
 COPIES, MOST_STEPS, FEWEST_STEPS, SECONDS = 2, 600, 40, 0.5

@@ -16,10 +16,13 @@ from luban.engine.inputs import copy_numbers
 from luban.errors import InputError
 from luban.ordinary.actions import ARRAY_SPACES, Form, columns_of, rows_of
 from luban.ordinary.build import Build
-from luban.ordinary.copies import Copies, Saved, Twin
+from luban.ordinary.copies import Copies
 from luban.ordinary.driver import NO_SEED
 from luban.ordinary.instances import pickled
+from luban.ordinary.records import OWN_WORDS
 from luban.ordinary.refusals import StaysInPython
+from luban.ordinary.snapshots import Saved
+from luban.ordinary.twins import Twin
 
 MOST_REBUILDS = 12  # for states that the code did not expect; after that, such copies stay in Python
 STEPS_BEFORE_REBUILD = 200  # that Python takes for such copies, as a rebuild costs seconds
@@ -172,8 +175,7 @@ class CompiledVectorEnv(VectorEnv):
         build.link()
         new = Copies(build, self.num_envs, self._factory, self._threads)
         new.is_compiled, new.exits = is_compiled, old.exits
-        own = slice(Copy.STATE // WORD, Copy.OBJECTS // WORD)
-        new.records[:, own] = old.records[:, own]
+        new.records[:, OWN_WORDS] = old.records[:, OWN_WORDS]
         for ours, theirs in zip(new.job.observations.columns, old.job.observations.columns, strict=True):
             new.memory[ours][...] = old.memory[theirs]
         for row, twin in enumerate(twins):
@@ -268,7 +270,7 @@ class CompiledVectorEnv(VectorEnv):
         return {
             "making": (cloudpickle.dumps(self._factory), self.autoreset_mode, self._threads),
             "twins": pickled([(twin.env, twin.generators) for twin in twins]),
-            "words": copies.records[:, Copy.STATE // WORD : Copy.OBJECTS // WORD],
+            "words": copies.records[:, OWN_WORDS],
             "observed": [copies.memory[column] for column in copies.job.observations.columns],
         }
 
@@ -282,7 +284,7 @@ class CompiledVectorEnv(VectorEnv):
         build.settle([twin.env for twin in twins])
         build.link()
         copies = Copies(build, len(twins), factory, threads)
-        copies.records[:, Copy.STATE // WORD : Copy.OBJECTS // WORD] = state["words"]
+        copies.records[:, OWN_WORDS] = state["words"]
         for column, values in zip(copies.job.observations.columns, state["observed"], strict=True):
             copies.memory[column][...] = values
         for row, twin in enumerate(twins):

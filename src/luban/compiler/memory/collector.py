@@ -30,7 +30,7 @@ from luban.compiler.operations.machine import (
 from luban.compiler.operations.registry import outlined
 
 WHOLE_NUMBERS_FIT = True  # tells the compiler to leave out the tests for overflow
-SPARE_HEAP = 512
+SPARE_HEAP = 1280
 FEWEST_LOGGED = 32
 BYTES_PER_LOGGED = 64  # a checkpoint is copied no more than this for each step
 SAVED_ROOM, SAVED_HEAP, SAVED_LOG, SAVED = 0, 8, 16, 24  # offsets in a checkpoint

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import luban
+from luban.adapters.targets import load_target
 from luban.training.algorithms.alphazero.self_play import TRACE, value_targets
+from luban.training.plan import make_plan
 
 QUICK = {"algo": "alphazero", "quiet": True, "media": False, "eval_episodes": 8}
 
@@ -53,3 +55,9 @@ def test_what_it_cannot_learn_is_refused_before_a_run_is_made(named, tmp_path, n
     with pytest.raises(luban.InputError, match=reason):
         luban.train(named(name), out=tmp_path / "run", **QUICK)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_option_that_it_shares_does_not_choose_it(named):
+    assert (
+        make_plan(load_target(named("Flip")), {"replay_ratio": 2.0}, True, None, None).options.algo == "dqn"
+    )

@@ -33,7 +33,7 @@ class OrdinarySimulator:
         self._saved: list[tuple[Any, np.ndarray]] = []  # snapshots, with their masks
 
     @cached_property
-    def _is_audible(self) -> bool:
+    def _is_watchable(self) -> bool:
         """Whether all its random numbers come from `self.np_random`, where they can be watched."""
         first, again = (secrets.replay(self._start(0, None))[1] for _ in range(2))
         return len(first) == len(again) and all(map(np.array_equal, first, again))
@@ -43,7 +43,7 @@ class OrdinarySimulator:
         takes = [self._start(episode, None) for episode in range(secrets.EPISODES)]
         for take in takes:
             secrets.replay(take)
-        return not self._is_audible or any(any(take.counts[1:]) for take in takes)
+        return not self._is_watchable or any(any(take.counts[1:]) for take in takes)
 
     def states_of(self, env: Any, masks: Any = None) -> np.ndarray:
         count, width = env.num_envs, sum(choice_counts(self._space))
@@ -119,7 +119,8 @@ class OrdinarySimulator:
                 self._space.dtype
             )
         actions = [sample_legal(self._space, mask > 0, rng) for mask in masks]
-        return concatenate(self._space, actions, create_empty_array(self._space, len(masks)))
+        empty: Any = create_empty_array(self._space, len(masks))
+        return concatenate(self._space, actions, empty)
 
     def secret(self) -> str | None:
         build = self._original.copies.build
@@ -132,7 +133,7 @@ class OrdinarySimulator:
             is_floats = isinstance(thing, list | tuple) and thing and isinstance(thing[0], float)
             if (is_floats or isinstance(thing, np.ndarray)) and secrets.is_series(np.asarray(thing)):
                 return f"it could read rows of a series of {len(thing):,} that an agent has not yet seen"
-        if not self._is_audible:
+        if not self._is_watchable:
             return (
                 "it draws random numbers from elsewhere than `self.np_random`, so what they hide is unknown"
             )

@@ -29,7 +29,7 @@ def choose_algo(traits: Traits, given: dict[str, Any]) -> tuple[str, str]:
         if reason := able[algo].suits(traits, given):
             return algo, reason
     # A table would need more than these options to go on.
-    if others := [algo for algo in fitting if not able[algo].discretises]:
+    if others := [algo for algo in fitting if able[algo].is_general and not able[algo].discretises]:
         return others[0], "the options given"
     return [(algo, reason) for algo in able if (reason := able[algo].suits(traits, {}))][-1]
 

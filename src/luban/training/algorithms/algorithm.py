@@ -59,6 +59,7 @@ class Algorithm:
     """The class says where it applies and what it defaults to. An instance is a run's options."""
 
     learner: ClassVar[Any]  # the class, or `module:Class` so that it is imported only to train
+    is_general: ClassVar[bool] = True  # whether its options alone may choose it, where it does not suit
     discretises: ClassVar[bool] = False  # whether its learner also takes a `Discretiser`
 
     algo: str = option(CHOSEN, "The algorithm: q, dqn, ppo, sac, alphazero, or your own as file.py:Class.")

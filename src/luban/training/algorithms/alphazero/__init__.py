@@ -12,6 +12,7 @@ from luban.training.policies.spec import Interface, PolicySpec
 @dataclass(frozen=True)
 class AlphaZero(NetworkAlgorithm, PlaysItself):
     learner = "luban.training.algorithms.alphazero.learner:AlphaZeroLearner"
+    is_general = False
 
     simulations: int = count(CHOSEN, "Simulations of the search for each move of self-play.", low=2, high=1e5)
     buffer: int = count(CHOSEN, "Steps kept for replay.")

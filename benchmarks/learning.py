@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import luban
-from luban.adapters.targets.settings import parse_settings
+from luban.adapters.settings import parse_settings
 from luban.training import session
 
 HERE = Path(__file__).parent / "problems"

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import luban
+from luban.adapters.settings import parse_settings
 from luban.adapters.targets import load_target
-from luban.adapters.targets.settings import parse_settings
 from luban.tables.files import read_table
 
 HOURS = pd.date_range("2024-02-27", periods=24 * 20, freq="h")

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import luban
+from luban.adapters.settings import parse_settings
 from luban.adapters.targets import load_target
-from luban.adapters.targets.settings import parse_settings
 
 BATTERY = str(Path(__file__).parents[2] / "examples" / "twins" / "battery.py")
 

@@ -60,7 +60,7 @@ def check(
     strict
         Exit with 1 on warnings too, and where a rule's check did not finish.
     """
-    from luban.adapters.targets.settings import parse_settings
+    from luban.adapters.settings import parse_settings
 
     if html and (html.is_dir() or not html.parent.is_dir() or html.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"--html takes a file that ends in .html, in a folder that exists, not {html}")

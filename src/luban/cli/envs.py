@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import luban
-from luban.adapters.targets.settings import parse_settings
+from luban.adapters.settings import parse_settings
 from luban.cli.common import Interpreted, Settings
 
 Flag = Annotated[bool, Parameter(negative=())]

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from luban.adapters.targets.settings import parse_settings, parse_value
+from luban.adapters.settings import parse_settings, parse_value
 from luban.cli.common import ActionSpace, Settings
 from luban.cli.train import Flags, Switch
 from luban.errors import InputError

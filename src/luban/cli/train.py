@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from luban.adapters.settings import parse_settings
 from luban.adapters.targets import load_target
-from luban.adapters.targets.settings import parse_settings
 from luban.cli.common import ActionSpace, Interpreted, Settings
 from luban.cli.env_errors import env_errors_explained
 from luban.training.algorithms.registry import ALGORITHMS, options_of, owners

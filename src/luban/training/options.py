@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.adapters.targets.settings import parse_value
+from luban.adapters.settings import parse_value
 from luban.errors import InputError, suggest
 from luban.model.fields import Range
 from luban.training.algorithms.fields import converted

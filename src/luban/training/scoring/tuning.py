@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from luban.adapters.targets.settings import parse_value
+from luban.adapters.settings import parse_value
 
 MOST_COMBINATIONS = 1000
 

@@ -11,16 +11,19 @@ import math
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from gymnasium import spaces
 from scipy import special, stats
 
 GRID = np.arange(12.0).reshape(3, 4) ** 1.5
 PRICES = pd.DataFrame({"open": np.linspace(1, 2, 9), "volume": np.arange(9), "name": list("abcdefghi")})
 NUMBERS = PRICES[["open", "volume"]]
+DAILY = NUMBERS.set_index(pd.date_range("2020-02-27", periods=9))
+PAIR = spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 1, (1,)))
 MAZE = np.array([list("S.#"), list(".#G")])
 DEMAND = stats.poisson(3.5)
 
@@ -487,3 +490,77 @@ def piece_data_frames(n, x, rng):
         PRICES.open.iloc[-1 - n],
     )
     return cells, parts, len(PRICES), PRICES["open"].values[n], NUMBERS.iloc[n].to_numpy(), PRICES.iat[n, 1]
+
+
+class Countdown:
+    def __init__(self, left):
+        self.left = left
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.left:
+            raise StopIteration
+        self.left -= 1
+        return self.left
+
+
+def piece_iterators_as_objects(n, x, rng):
+    items, turns, ticks = iter([x, 2.0, n]), itertools.cycle((1, 2, 3)), Countdown(n + 1)
+    taken = next(items), next(items), list(items), next(items, None)
+    paired = list(zip(ticks, [7])) if n else next(ticks)
+    return taken, [next(turns) for _ in range(n + 2)], paired, list(ticks), list(Countdown(n))
+
+
+def piece_more_itertools(n, x, rng):
+    return (
+        list(itertools.chain.from_iterable([[n], [2, 3]])),
+        list(itertools.zip_longest([n], [x, 2.0])),
+        list(itertools.permutations([n, 5, 6])),
+        partial(max, 1)(n),
+        list(dict.fromkeys([1, n, 2])),
+        {"a": 1, "b": n}.keys() == {"b": 1, "a": 2}.keys(),
+    )
+
+
+def piece_stored_lambdas_and_sentinels(n, x, rng):
+    counts, rules, (first, second) = defaultdict(lambda: 5), [], (object(), object())
+    counts[n] += 1
+    rules.append(lambda y: y + 1)
+    rules.append(lambda y: y * 2)
+    return dict(counts), rules[n % 2](x), [first, second][n % 2] is first
+
+
+def piece_writes_to_arrays(n, x, rng):
+    a = np.zeros(4)
+    np.add.at(a, [n, 1], x)
+    np.put(a, [2], n)
+    np.copyto(a, GRID[1], where=GRID[0] < n)
+    ratio = np.divide(x, GRID[0] * n, out=np.ones(4), where=GRID[0] * n != 0)
+    return a, ratio, a[[at for at in range(4) if at < n]], [1, 2, 3, 4][np.array(n)]
+
+
+def piece_more_reductions(n, x, rng):
+    cube = np.arange(24).reshape(2, 3, 4) % (n + 2)
+    return (
+        (cube.sum(axis=(0, 2)), cube.max(axis=(-1, 0)), (cube * x).mean(axis=(1, 2))),
+        (np.add.reduce(GRID * x), np.maximum.accumulate(cube[0, 1]), np.sum([at for at in range(n)])),
+        (np.split(GRID[0] * x, 2), np.fromiter((at * x for at in range(n)), float)),
+        np.apply_along_axis(lambda line: line[::-1] * x, 0, GRID),
+    )
+
+
+def piece_text_dates_and_labels_of_frames(n, x, rng):
+    row, day = PRICES.iloc[n], DAILY.index[n]
+    return (
+        (row["name"], PRICES["name"][n], row.to_dict(), "open" in row, row.get("close", 0)),
+        (day, day.dayofweek, day.strftime("%d %b"), str(day), DAILY.index.values[n]),
+        ([name for name in DAILY.columns], len(DAILY.index), DAILY.iloc[n : n + 3].iloc[-1]["open"]),
+    )
+
+
+def piece_spaces(n, x, rng):
+    space = spaces.Box(0, n + 1, (2,), np.float32)
+    space.seed(n)
+    return space.sample(), PAIR.contains({"a": n, "b": np.array([x], np.float32)})

@@ -29,7 +29,7 @@ from luban.compiler.knowledge.kinds import (
     const,
     whole,
 )
-from luban.compiler.knowledge.objects import HugeInt, Marker, owner_of
+from luban.compiler.knowledge.objects import HugeInt, Marker, lives_in_registers, owner_of
 from luban.compiler.knowledge.sites import ITEM, Site
 from luban.compiler.memory.layout import HEADER, WORD, WORDS_SHIFT, header, word_order
 
@@ -118,6 +118,8 @@ class Code(Flow, Marker):
         """The whole number that the value stands for as an index."""
 
         def one(value: Value) -> Value:
+            if isinstance(value.kind, Array) and not value.kind.shape and value.kind.dtype.kind in "iu":
+                value = self.send(value, "__getitem__", const(()))
             if not issubclass(value.cls, int | np.integer):
                 if isinstance(value.kind, Array) or hasattr(value.cls, "__index__"):
                     raise Unsupported(f"a {value.kind} as an index does not compile")
@@ -318,8 +320,13 @@ class Code(Flow, Marker):
         return kind
 
     def _admit(self, site: Site, name: Any, value: Value) -> Value:
-        if any(isinstance(kind, Virtual) for kind in value.kind.walk()):
-            raise Unsupported("a nested function or generator is stored, to be used later")
+        if isinstance(value.kind, Virtual) and value.kind.lasting:
+            value = value.kind.lasting()
+        for kind in value.kind.walk():
+            if isinstance(kind, Virtual):
+                raise Unsupported("a nested function or generator is stored, to be used later")
+            if lives_in_registers(kind.cls):
+                raise Unsupported("this view cannot be stored; store a list or array of its items")
         self.facts.widen(self.facts.field(site, name), value.kind)
         return self.convert(value, self.facts.read(self.facts.field(site, name)))
 

@@ -49,7 +49,7 @@ MOST_PARTS = 600  # of one kind; only a tuple that holds itself has more
 
 class Facts:
     def __init__(self, own: Mapping[int, Any]) -> None:
-        self.own = own  # by id, the live objects of which each copy has its own
+        self.own = dict(own)  # by id, the live objects of which each copy has its own
         self.reader: Any = None  # the function that is being written
         self.changes: dict[int, tuple[Any, Fact]] = {}  # for each live object looked into, whether it changes
         self.watched: dict[tuple[int, str], tuple[Any, str, Any]] = {}  # the globals that were taken as fixed

@@ -134,6 +134,7 @@ class Virtual(Kind):
     def __init__(self, cls: type, key: Any, run: Callable[..., Any], indexed: Any = None) -> None:
         self.cls, self.run = cls, run
         self.indexed = indexed  # gives a sequence with the same items, where there is one
+        self.lasting: Callable[[], Value] | None = None  # gives a form that can be stored, where there is one
         self.family = self.key = (cls, key)
 
 

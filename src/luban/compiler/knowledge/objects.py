@@ -27,6 +27,16 @@ class Marker:
     """One of the compiler's own objects, which compiled code may pass around but not look into."""
 
 
+class Parts(Marker):
+    """The base of a class whose instances are just their annotated attributes, held in registers.
+
+    If it has a `__new__`, that makes the object which it stands for, so it can be kept or handed to Python.
+    """
+
+    def __init__(self, *parts: Any) -> None:
+        raise TypeError("this exists only in compiled code")
+
+
 class Absent(Marker):
     """In the place of a variable, attribute or key that has no value."""
 
@@ -75,6 +85,11 @@ def is_plain_class(cls: type) -> bool:
 
 def is_instance(thing: Any) -> bool:
     return is_plain_class(type(thing))
+
+
+def lives_in_registers(cls: type) -> bool:
+    """Whether a value of this class has no form as a Python object."""
+    return cls is super or (issubclass(cls, Parts) and cls.__new__ is object.__new__)
 
 
 def is_immutable(thing: Any) -> bool:

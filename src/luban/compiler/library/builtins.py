@@ -4,12 +4,16 @@ import enum
 import operator
 import sys
 import typing
+from collections import deque
 from typing import Any
 
 import numpy as np
 
-from luban.compiler.operations.objects import leave
-from luban.compiler.operations.registry import folded, methods_of, replaces
+from luban.compiler.emitting.code import Code
+from luban.compiler.knowledge.kinds import Value
+from luban.compiler.operations.iteration import advancing, is_indexed
+from luban.compiler.operations.objects import is_object, leave
+from luban.compiler.operations.registry import folded, methods_of, replaces, writes
 
 SUMS_WITH_CARE = sys.version_info >= (3, 12)
 NOT_GIVEN: Any = NotImplemented
@@ -99,16 +103,50 @@ def filtered(function: Any, iterable: Any) -> Any:
             yield item
 
 
-@replaces(iter)
+class Cursor:
+    """An iterator over a sequence. Unlike a generator, it can be kept and advanced at will."""
+
+    def __init__(self, items: Any) -> None:
+        self.items, self.at = items, 0
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        if not 0 <= self.at < len(self.items):
+            self.at = -1  # even if the sequence grows again
+            raise StopIteration
+        self.at += 1
+        return self.items[self.at - 1]
+
+
 def iterator(iterable: Any) -> Any:
     yield from iterable
 
 
+def _own_iterator(iterable: Any) -> Any:
+    if is_indexed(iterable) and not isinstance(iterable, deque):
+        return Cursor(iterable)
+    return iterable.__iter__() if is_object(iterable) and _is_iterator(type(iterable)) else iterator(iterable)
+
+
+@writes(iter)
+def start_iterating(code: Code, iterable: Value) -> Value:
+    return code.run(iterator if code.frame.is_library else _own_iterator, iterable)
+
+
+@folded
+def _is_iterator(cls: type) -> bool:
+    return hasattr(cls, "__next__")
+
+
 @replaces(next)
 def first(items: Any, default: Any = NOT_GIVEN) -> Any:
-    if not hasattr(type(items), "__next__"):
+    if not _is_iterator(type(items)):
         raise TypeError
-    for item in items:
+    if is_object(items) and default is NOT_GIVEN:
+        return items.__next__()
+    for item in advancing(items) if is_object(items) else items:
         return item
     if default is NOT_GIVEN:
         raise StopIteration
@@ -160,3 +198,14 @@ def cast(_: Any, value: Any) -> Any:
 @replaces(operator.index)
 def as_index(value: Any) -> Any:
     return range(value, value).start
+
+
+class Sentinel:
+    """In the place of a bare `object()`."""
+
+    __slots__ = ()
+
+
+@replaces(object)
+def sentinel() -> Any:
+    return Sentinel()

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from luban.compiler.knowledge.objects import ABSENT
+from luban.compiler.knowledge.objects import ABSENT, Parts
 from luban.compiler.library.builtins import NOT_GIVEN
 from luban.compiler.library.hashing import stable_hash
 from luban.compiler.library.sequences import is_same
 from luban.compiler.operations.dicts import copy_fields, known_keys
 from luban.compiler.operations.objects import copy_into, empty_like, leave
-from luban.compiler.operations.registry import Parts, methods_of, outlined, replaces
+from luban.compiler.operations.registry import methods_of, outlined, replaces
 
 DELETED = -1  # in the place of a hash
 POSITIVE = (1 << 62) - 1
@@ -223,6 +223,11 @@ class Keys(Parts):
     def __contains__(self, key: Any) -> bool:
         return key in self.mapping
 
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, set | frozenset | Keys):
+            return NotImplemented
+        return len(self) == len(other) and all(key in other for key in self)
+
 
 class Values(Parts):
     mapping: Any
@@ -237,6 +242,9 @@ class Items(Parts):
     mapping: Any
     __len__ = Keys.__len__
 
+    def __eq__(self, other: Any) -> Any:
+        return leave("comparing the items of dicts does not compile; compare the dicts")
+
     def __iter__(self) -> Any:
         for key in self.mapping:
             yield key, self.mapping[key]
@@ -249,6 +257,11 @@ def as_dict(source: Any = (), /, **more: Any) -> Any:
     made = source.copy() if type(source) is dict else {}
     made.update(() if type(source) is dict else source, **more)
     return made
+
+
+@replaces(dict.fromkeys)
+def from_keys(iterable: Any, value: Any = None, /) -> Any:
+    return {key: value for key in iterable}
 
 
 @methods_of(defaultdict)

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from luban.compiler.knowledge.objects import Parts
+from luban.compiler.library.labels import Cells
 from luban.compiler.operations.objects import is_constant, leave
-from luban.compiler.operations.registry import Parts, folded, methods_of
+from luban.compiler.operations.registry import folded, methods_of
 
 ALL = slice(None)
 
@@ -21,6 +23,18 @@ def _column(frame: Any, name: Any) -> Any:
     names = list(name) if isinstance(name, list | tuple) else name
     is_known = all(one in frame.columns for one in (names if isinstance(names, list) else [names]))
     return _numbers(frame[names]) if is_known and frame.columns.is_unique else None
+
+
+@folded
+def _other_column(frame: Any, name: Any) -> Any:
+    """None unless it is one column, of text, dates or the like."""
+    is_one = isinstance(name, str | int) and name in frame.columns and frame.columns.is_unique
+    return frame[name].array if is_one and _numbers(frame[name]) is None else None
+
+
+@folded
+def _other_items(series: Any) -> Any:
+    return series.array if _numbers(series) is None else None
 
 
 @folded
@@ -62,9 +76,14 @@ def _named(frame: Any, name: Any) -> Any:
     if isinstance(name, str) and not is_constant(name):
         for known in _names(frame):
             if known == name:
-                return _known(_column(frame, known))
+                return _values(frame, known)
         leave()
-    return _known(_column(frame, tuple(name) if isinstance(name, list) else name))
+    return _values(frame, tuple(name) if isinstance(name, list) else name)
+
+
+def _values(frame: Any, name: Any) -> Any:
+    others = _other_column(frame, name)
+    return _known(_column(frame, name)) if others is None else Cells(others)
 
 
 def _place(frame: Any, label: Any) -> Any:
@@ -102,6 +121,16 @@ class Series(Parts):
         for item in self.values:
             yield item.item()
 
+    def __contains__(self, label: Any) -> bool:
+        return leave("looking for a label in part of a column does not compile")
+
+    def __eq__(self, other: Any) -> Any:
+        return leave("comparing columns does not compile; compare their `values`")
+
+    @property
+    def shape(self) -> Any:
+        return self.values.shape
+
     def _complete(self) -> Any:
         if self.values.ndim > 1 or not len(self.values) or np.isnan(self.values).any():
             leave()
@@ -135,13 +164,28 @@ class Row(Parts):
     frame: Any
     at: int
 
+    def __new__(cls, frame: Any, at: int) -> Any:
+        return frame.iloc[at]
+
     def __getitem__(self, name: Any) -> Any:
         found, cls = _named(self.frame, name)[self.at], _row_type(self.frame)
         if isinstance(found, np.ndarray):
             return Series(found.astype(_known(cls)))
         return found if cls is None else found.astype(cls)
 
-    __getattr__ = __getitem__
+    __getattr__, __eq__ = __getitem__, Series.__eq__
+
+    def __contains__(self, name: Any) -> bool:
+        return name in _names(self.frame)
+
+    def __len__(self) -> int:
+        return len(_names(self.frame))
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def to_dict(self) -> Any:
+        return {name: _native(self[name]) for name in _names(self.frame)}
 
     @property
     def values(self) -> Any:
@@ -150,23 +194,48 @@ class Row(Parts):
     to_numpy, tolist, iloc, __iter__ = Series.to_numpy, Series.tolist, Series.iloc, Series.__iter__
 
 
+def _native(item: Any) -> Any:
+    return item.item() if isinstance(item, np.generic) else item
+
+
 class Rows(Parts):
     frame: Any
     span: slice
 
+    def __new__(cls, frame: Any, span: slice) -> Any:
+        return frame.iloc[span]
+
     def __getitem__(self, name: Any) -> Any:
         return Series(_named(self.frame, name)[self.span])
 
-    __getattr__ = __getitem__
+    __getattr__, __eq__ = __getitem__, Series.__eq__
 
     def __len__(self) -> int:
         return len(range(_length(self.frame))[self.span])
+
+    @property
+    def shape(self) -> Any:
+        return len(self), len(_names(self.frame))
+
+    @property
+    def iloc(self) -> Any:
+        return AmongRows(self.frame, range(_length(self.frame))[self.span])
 
     @property
     def values(self) -> Any:
         return _known(_whole(self.frame))[self.span]
 
     to_numpy = Series.to_numpy
+
+
+class AmongRows(Parts):
+    frame: Any
+    places: range
+
+    def __getitem__(self, at: Any) -> Any:
+        if not isinstance(at, int | np.integer):
+            leave("of a slice of rows, only single rows compile")
+        return Row(self.frame, self.places[at])
 
 
 def _rows(frame: Any, at: Any) -> Any:
@@ -188,7 +257,8 @@ class ByPosition(Parts):
 
     def __getitem__(self, index: Any) -> Any:
         if not hasattr(self.frame, "columns"):
-            return Positions(_known(_whole(self.frame)))[index]
+            others = _other_items(self.frame)
+            return Positions(_known(_whole(self.frame)) if others is None else Cells(others))[index]
         if not isinstance(index, tuple):
             return _rows(self.frame, index)
         if isinstance(index[1], slice):

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from luban.compiler.knowledge.kinds import Unsupported
+from luban.compiler.knowledge.objects import Parts
 from luban.compiler.memory.layout import Copy
 from luban.compiler.operations.machine import copy_address, peek, poke
 from luban.compiler.operations.numbers import high_product, wrap_to
 from luban.compiler.operations.objects import leave, new
-from luban.compiler.operations.registry import Parts, methods_of, outlined, replaces
+from luban.compiler.operations.registry import methods_of, outlined, replaces
 
 U32, U64 = np.uint32, np.uint64
 FACTOR_HIGH, FACTOR_LOW = U64(0x2360ED051FC65DA4), U64(0x4385DF649FCCF645)

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 from luban.compiler.library.builtins import NOT_GIVEN
+from luban.compiler.operations.iteration import is_indexed
 from luban.compiler.operations.objects import is_constant, leave
 from luban.compiler.operations.registry import replaces
 from luban.compiler.operations.sequences import is_spelled_out
@@ -55,8 +56,8 @@ def combinations(iterable: Any, r: int) -> Any:
 
 
 @replaces(itertools.permutations)
-def permutations(iterable: Any, r: int) -> Any:
-    return _choices(list(iterable), r, False)
+def permutations(iterable: Any, r: Any = None) -> Any:
+    return _choices(list(iterable), len(iterable) if r is None else r, False)
 
 
 def _choices(pool: Any, count: int, is_rising: bool) -> Any:
@@ -78,6 +79,12 @@ def _places(length: int, count: int, is_rising: bool) -> Any:
 
 @replaces(itertools.chain)
 def chain(*iterables: Any) -> Any:
+    for iterable in iterables:
+        yield from iterable
+
+
+@replaces(itertools.chain.from_iterable)
+def flattened(iterables: Any) -> Any:
     for iterable in iterables:
         yield from iterable
 
@@ -125,3 +132,39 @@ def sliced(iterable: Any, *bounds: Any) -> Any:
         at += 1
         if wanted.stop is not None and at >= wanted.stop:
             break
+
+
+class Cycle:
+    def __init__(self, items: Any) -> None:
+        self.items, self.at = items, -1
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        if not self.items:
+            raise StopIteration
+        self.at = (self.at + 1) % len(self.items)
+        return self.items[self.at]
+
+
+@replaces(itertools.cycle)
+def cycle(iterable: Any) -> Any:
+    if not (is_spelled_out(iterable) or isinstance(iterable, tuple | range | str)):
+        leave("cycle compiles only for items that cannot change, such as a tuple")
+    return Cycle(list(iterable))
+
+
+@replaces(itertools.zip_longest)
+def zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
+    if not all(is_indexed(items) for items in iterables):
+        leave("zip_longest compiles only for sequences")
+    at = 0
+    while any(at < len(items) for items in iterables):
+        yield tuple(items[at] if at < len(items) else fillvalue for items in iterables)
+        at += 1
+
+
+@replaces(functools.partial)
+def partly_applied(function: Any, /, *first: Any, **named: Any) -> Any:
+    return lambda *rest, **more: function(*first, *rest, **{**named, **more})

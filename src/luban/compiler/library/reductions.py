@@ -1,5 +1,6 @@
 """Sums, extremes and products of arrays, in NumPy's own order of operations."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,25 @@ def along(a: Any, axis: Any, keepdims: bool, dtype: Any, reduce: Any) -> Any:
     if axis is None:
         result = reduce(a if a.ndim == 1 else a.ravel())
         return np.full((1,) * a.ndim, result) if keepdims else result
-    if isinstance(axis, tuple):
-        return leave("a reduction along several axes does not compile; reduce one at a time")
-    lines = np.moveaxis(a, axis, -1)
+    lines = _merged(a, axis) if isinstance(axis, tuple) else np.moveaxis(a, axis, -1)
     made = unfilled(lines.shape[:-1], dtype)
     for index in np.ndindex(made.shape):
         made[index] = reduce(lines[index])
+    if keepdims and isinstance(axis, tuple):
+        leave("keepdims with several axes does not compile")
     return np.expand_dims(made, axis_in(axis, a.ndim)) if keepdims else made[()]
+
+
+@folded
+def _other_axes(axes: Any, ndim: int) -> Any:
+    return tuple(axis for axis in range(ndim) if axis not in axes and axis - ndim not in axes)
+
+
+def _merged(a: Any, axes: Any) -> Any:
+    """With these axes made into one, which comes last."""
+    others = _other_axes(axes, a.ndim)
+    lengths = tuple(a.shape[axis] for axis in others)
+    return a.transpose(others + axes).copy().reshape((*lengths, math.prod(a.shape[axis] for axis in axes)))
 
 
 @folded
@@ -76,8 +89,12 @@ def _long_pairwise(line: Any, cls: Any) -> Any:
 
 @replaces(*targets("sum"))
 def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if isinstance(a, list) and axis is None and dtype is None and not keepdims and not a:
+        return np.float64(0)
     x = np.asarray(a)
     cls = _sum_type(x.dtype, dtype)
+    if isinstance(axis, tuple) and issubclass(cls, np.floating):
+        return in_python(np.sum, x, axis, dtype, keepdims=keepdims)  # only NumPy knows its order
     # NumPy pairs terms only along the axis that lies closest together in memory.
     is_paired = issubclass(cls, np.floating) and (
         not isinstance(axis, int)
@@ -92,6 +109,8 @@ def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 
 
 def _count(a: Any, axis: Any) -> int:
+    if isinstance(axis, tuple):
+        return math.prod(a.shape[one] for one in axis)
     return a.size if axis is None else a.shape[axis]
 
 
@@ -221,6 +240,30 @@ def running_total(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 @replaces(*targets("cumprod"))
 def running_product(a: Any, axis: Any = None, dtype: Any = None) -> Any:
     return _running(a, axis, dtype, np.multiply)
+
+
+@replaces(np.maximum.accumulate)
+def running_greatest(array: Any, axis: int = 0) -> Any:
+    return _running(array, axis, np.asarray(array).dtype, np.maximum)
+
+
+@replaces(np.minimum.accumulate)
+def running_least(array: Any, axis: int = 0) -> Any:
+    return _running(array, axis, np.asarray(array).dtype, np.minimum)
+
+
+def _reduces_with(ufunc: np.ufunc, function: Any) -> None:
+    @replaces(ufunc.reduce)
+    def reduce(array: Any, axis: Any = 0) -> Any:
+        return function(array, axis)
+
+
+_reduces_with(np.add, np.sum)
+_reduces_with(np.multiply, np.prod)
+_reduces_with(np.maximum, np.max)
+_reduces_with(np.minimum, np.min)
+_reduces_with(np.logical_or, np.any)
+_reduces_with(np.logical_and, np.all)
 
 
 @replaces(np.array_equal)

@@ -319,6 +319,58 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return np.concatenate((arr, values), axis)
 
 
+@replaces(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    if not isinstance(indices_or_sections, int | np.integer):
+        cuts = [0, *(int(cut) for cut in indices_or_sections), ary.shape[axis]]
+    elif indices_or_sections <= 0 or ary.shape[axis] % indices_or_sections:
+        return leave()
+    else:
+        cuts = [at * ary.shape[axis] // int(indices_or_sections) for at in range(indices_or_sections + 1)]
+    return [ary[_along(ary, axis, slice(cuts[at], cuts[at + 1]))] for at in range(len(cuts) - 1)]
+
+
+@replaces(np.fromiter)
+def from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    made = np.array(list(iter), dtype)
+    return made if made.ndim == 1 and count in (-1, len(made)) else leave()
+
+
+@replaces(np.copyto)
+def copy_to(dst: Any, src: Any, *, where: Any = True) -> None:
+    if not np.can_cast(np.asarray(src).dtype, dst.dtype, "same_kind") or np.asarray(where).dtype != bool:
+        leave()
+    dst[...] = src if where is True else np.where(where, np.asarray(src, dst.dtype), dst)
+
+
+@replaces(np.put, (Array, "put"))
+def put(a: Any, ind: Any, v: Any) -> None:
+    values = np.ravel(np.array(v, a.dtype))
+    if not len(values) or np.asarray(ind).dtype.kind not in "iu":
+        leave()
+    for at, place in enumerate(np.ravel(ind)):
+        a.ravel()[place] = values[at % len(values)]
+
+
+@replaces(np.add.at)
+def add_at(a: Any, indices: Any, b: Any) -> None:
+    if isinstance(indices, tuple | slice) or a.ndim != 1 or np.asarray(indices).dtype.kind not in "iu":
+        leave("add.at compiles only for whole numbers as places in a 1-D array")
+    terms = np.full(np.shape(indices), b)
+    for place, term in zip(np.ravel(indices), terms.ravel(), strict=True):
+        a[place] = (a[place] + term).astype(a.dtype)
+
+
+@replaces(np.apply_along_axis)
+def apply_along(func1d: Any, axis: int, arr: Any, *more: Any) -> Any:
+    lines = np.moveaxis(np.asarray(arr), axis, -1)
+    if lines.ndim != 2 or not len(lines):
+        leave("apply_along_axis compiles only for a 2-D array")
+    results = [np.array(func1d(line, *more)) for line in lines]
+    made = np.array(results, results[0].dtype)
+    return made if made.ndim == 1 or axis_in(axis, 2) else np.moveaxis(made, 0, -1)
+
+
 @replaces(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
     x = np.asarray(array)

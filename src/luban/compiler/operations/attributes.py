@@ -27,6 +27,7 @@ from luban.compiler.knowledge.objects import (
     ABSENT,
     NUMBERS,
     OPAQUE_PACKAGES,
+    Parts,
     is_instance,
     is_plain_class,
     own_attribute,
@@ -36,7 +37,6 @@ from luban.compiler.knowledge.objects import (
 from luban.compiler.operations.registry import (
     METHODS,
     Native,
-    Parts,
     class_attribute,
     static,
     unsplit,

@@ -25,11 +25,10 @@ from luban.compiler.knowledge.kinds import (
     const,
     pack,
 )
-from luban.compiler.knowledge.objects import SEQUENCES, is_instance, is_stored
+from luban.compiler.knowledge.objects import SEQUENCES, is_instance, is_stored, lives_in_registers
 from luban.compiler.knowledge.sites import ITEM, Key
 from luban.compiler.operations import arrays
 from luban.compiler.operations.dicts import field_keys, has_fields
-from luban.compiler.operations.registry import Parts
 
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data; its shape is two words on
 
@@ -51,9 +50,7 @@ def check_boxable(code: Code, kind: Kind, depth: int = 0) -> None:
         if isinstance(part, Reference) and part.cls in (*SEQUENCES, dict) and depth < 8:
             for inner in _inner_kinds(code, part):
                 check_boxable(code, inner, depth + 1)
-        elif not isinstance(part, Const | Number | Text | Array | Tuple) or issubclass(
-            part.cls, Parts | super
-        ):
+        elif not isinstance(part, Const | Number | Text | Array | Tuple) or lives_in_registers(part.cls):
             raise Unsupported(f"a {part} cannot be handed to Python here")
 
 

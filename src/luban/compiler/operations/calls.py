@@ -30,7 +30,14 @@ from luban.compiler.knowledge.objects import OPAQUE_PACKAGES, TEXTS, is_immutabl
 from luban.compiler.operations import attributes, callouts, indexing, objects, operators, ufuncs  # noqa: F401
 from luban.compiler.operations.boxing import with_keywords
 from luban.compiler.operations.dicts import dict_of
-from luban.compiler.operations.registry import REPLACEMENTS, DoesNotFit, Native, is_static, static
+from luban.compiler.operations.registry import (
+    REPLACEMENTS,
+    DoesNotFit,
+    Native,
+    identity_of,
+    is_static,
+    static,
+)
 
 Keywords = Mapping[str, Value]
 _PURE_BUILTINS = (
@@ -227,8 +234,8 @@ def _call_constant(code: Code, function: Value, arguments: Sequence[Value], keyw
         return _call_native(code, thing, arguments, keywords, thing)
     if folded := _fold(code, thing, arguments, keywords):
         return folded
-    if id(thing) in REPLACEMENTS:
-        return _call_native(code, REPLACEMENTS[id(thing)][1], arguments, keywords, thing)
+    if identity_of(thing) in REPLACEMENTS:
+        return _call_native(code, REPLACEMENTS[identity_of(thing)][1], arguments, keywords, thing)
     if _is_pure(thing) and any(isinstance(value.kind, Union) for value in arguments):
         return code.dispatch_all(arguments, lambda given: _call_constant(code, function, given, keywords))
     if any(thing is other for other in EFFECTS):
@@ -255,6 +262,8 @@ def _call_constant(code: Code, function: Value, arguments: Sequence[Value], keyw
         result = code.call_python(thing, arguments, keywords)
     elif isinstance(thing, np.ufunc) and keywords.keys() <= {"out"}:
         result = _call_native(code, Native(partial(_apply, thing)), arguments, keywords, thing)
+    elif isinstance(thing, np.ufunc) and keywords.keys() == {"out", "where"}:
+        result = code.run(ufuncs.applied_where, function, *arguments, **keywords)
     elif isinstance(thing, type):
         result = objects.construct(code, thing, arguments, keywords)
     elif isinstance(thing, partial):

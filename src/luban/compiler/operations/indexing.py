@@ -40,6 +40,10 @@ def _is_whole(part: Value) -> bool:
     return all(issubclass(kind.cls, int | np.integer) and kind.cls is not bool for kind in part.kind.members)
 
 
+def _as_indices(items: Any) -> Any:
+    return np.asarray(items) if len(items) else np.zeros(0, np.int64)
+
+
 def _with_parts(code: Code, view: View, index: Value, step: Callable[[Picked], Value]) -> Value:
     parts = [index]
     if issubclass(index.cls, tuple):
@@ -47,7 +51,7 @@ def _with_parts(code: Code, view: View, index: Value, step: Callable[[Picked], V
     parts = [whole(code.index(part)) if _is_whole(part) else part for part in parts]
 
     def with_arrays(parts: list[Value]) -> Value:
-        parts = [code.run(np.asarray, part) if issubclass(part.cls, NESTED) else part for part in parts]
+        parts = [code.run(_as_indices, part) if issubclass(part.cls, NESTED) else part for part in parts]
         return code.dispatch_all(parts, lambda parts: step(_pick(code, view, parts)))
 
     return code.dispatch_all(parts, with_arrays)

@@ -125,9 +125,17 @@ def each(code: Code, iterable: Value, body: Body) -> None:
     else:
         code.loop_hint = {}
         iterator = code.send(iterable, "__iter__")
-        if iterator.cls is iterable.cls:
-            raise Unsupported("an iterator with `__next__` does not compile; use `yield`")
-        each(code, iterator, body)
+        is_object = hasattr(iterator.cls, "__next__") and not isinstance(iterator.kind, Virtual)
+        each(code, code.run(advancing, iterator) if is_object else iterator, body)
+
+
+def advancing(iterator: Any) -> Any:
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
 
 
 def _is_indexed(value: Value) -> bool:
@@ -195,6 +203,8 @@ def as_tuple(code: Code, iterable: Value = const(())) -> Value:
 def _indexed(code: Code, value: Value) -> Value | None:
     if isinstance(value.kind, Virtual):
         return value.kind.indexed and value.kind.indexed()
+    if hasattr(value.cls, "__next__"):  # a list of it would take more items than `zip` does
+        return None
     return value if _is_indexed(value) else code.run(list, value)
 
 

@@ -10,10 +10,17 @@ from typing import Any
 
 from luban.compiler.emitting.code import Code
 from luban.compiler.knowledge.kinds import INT, MISSING, NONE, Const, Unsupported, Value, const, pack
-from luban.compiler.knowledge.objects import SEQUENCES, attribute_names, is_instance, is_plain_class, stand_in
+from luban.compiler.knowledge.objects import (
+    SEQUENCES,
+    Parts,
+    attribute_names,
+    is_instance,
+    is_plain_class,
+    stand_in,
+)
 from luban.compiler.knowledge.sites import ITEM, Key, Site
 from luban.compiler.operations.dicts import field_keys, has_fields
-from luban.compiler.operations.registry import DoesNotFit, Parts, class_attribute, primitive, static, unsplit
+from luban.compiler.operations.registry import DoesNotFit, class_attribute, primitive, static, unsplit
 
 Keywords = Mapping[str, Value]
 

@@ -23,7 +23,7 @@ from luban.compiler.knowledge.kinds import (
     Virtual,
     const,
 )
-from luban.compiler.knowledge.objects import ABSENT, NUMBERS, is_instance, is_stored, package_of
+from luban.compiler.knowledge.objects import ABSENT, NUMBERS, Parts, is_instance, is_stored, package_of
 from luban.compiler.operations import arrays, numbers, scalars, text, ufuncs
 from luban.compiler.operations.making import NESTED
 from luban.compiler.operations.numbers import SYMBOLS, is_numeric
@@ -293,12 +293,22 @@ def negation(code: Code, value: Value) -> Value:
     return code.boolean(code.negate(code.truth(value)))
 
 
+def _type_alias(code: Code, generic: Value, parameters: Value) -> Value | None:
+    """Such as `np.dtype[np.floating]`, which code hands to `typing.cast`."""
+    cls = generic.kind.value if isinstance(generic.kind, Const) else None
+    if not (isinstance(cls, type) and hasattr(cls, "__class_getitem__") and not issubclass(cls, Enum)):
+        return None
+    return const(code.facts.derived.setdefault((cls, parameters.kind), cls[static(parameters)]))  # type: ignore[index]
+
+
 def _write_delegate(function: Any, name: str) -> None:
     @writes(function)
     @unsplit
     def delegate(code: Code, container: Value, *others: Value) -> Value:
         def one(container: Value) -> Value:
             cls = container.cls
+            if name == "getitem" and (alias := _type_alias(code, container, others[0])):
+                return alias
             if method := special(cls, name):
                 return code.run(method, container, *others)
             if name == "contains" and special(cls, "iter"):
@@ -316,7 +326,14 @@ def is_instance_of(code: Code, value: Value, classes: Value) -> Value:
     def test(wanted: Value) -> Value:
         return code.boolean(code.is_among(value, lambda kind: is_subclass(kind, static(wanted))))
 
+    require_class(code, value)
     return code.dispatch(classes, test)
+
+
+def require_class(code: Code, value: Value) -> None:
+    """An env must never see the class of what stands in for a row, a view or an exception."""
+    if not code.frame.is_library and any(issubclass(kind.cls, Parts) for kind in value.kind.members):
+        raise Unsupported("asking for the class of this value does not compile")
 
 
 def is_subclass(kind: Kind, classes: Any) -> bool:
@@ -325,6 +342,7 @@ def is_subclass(kind: Kind, classes: Any) -> bool:
 
 @writes(type)
 def type_of(code: Code, value: Value) -> Value:
+    require_class(code, value)
     return const(value.cls)
 
 

@@ -5,11 +5,13 @@ from functools import cache
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
 from luban.compiler.emitting.code import Code
 from luban.compiler.knowledge.kinds import Const, Tuple, Unsupported, Value, const
-from luban.compiler.knowledge.objects import ABSENT, STAND_INS, Marker, package_of
+from luban.compiler.knowledge.objects import ABSENT, STAND_INS, Marker, Parts, package_of
 
-REPLACEMENTS: dict[int, tuple[Any, "Native"]] = {}  # by the id of what they replace
+REPLACEMENTS: dict[Any, tuple[Any, "Native"]] = {}  # by the identity of what they replace
 METHODS: dict[tuple[Any, str], Any] = {}  # by class, or by "package.Class" for one that may not be imported
 
 
@@ -29,13 +31,6 @@ class Native(Marker):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise TypeError(f"{self.__name__} exists only in compiled code")
-
-
-class Parts(Marker):
-    """The base of a class whose instances are just their annotated attributes, held in registers."""
-
-    def __init__(self, *parts: Any) -> None:
-        raise TypeError("this exists only in compiled code")
 
 
 class Caught(Parts):
@@ -72,6 +67,12 @@ def per_kind(function: Any) -> Any:
     return _as_native(function, is_python=True)
 
 
+def identity_of(function: Any) -> Any:
+    """A method such as `dict.fromkeys` or `np.add.reduce` is a new object each time that it is named."""
+    is_bound = type(function) is type(len) and isinstance(function.__self__, type | np.ufunc)
+    return (id(function.__self__), function.__name__) if is_bound else id(function)
+
+
 def _replacing(targets: tuple[Any, ...], is_python: bool) -> Callable[[Any], Any]:
     def register(function: Any) -> Any:
         replacement = _as_native(function, is_python)
@@ -79,7 +80,7 @@ def _replacing(targets: tuple[Any, ...], is_python: bool) -> Callable[[Any], Any
             if isinstance(target, tuple):
                 METHODS[target] = replacement
             else:
-                REPLACEMENTS[id(target)] = target, replacement
+                REPLACEMENTS[identity_of(target)] = target, replacement
         return function
 
     return register

@@ -65,3 +65,9 @@ def elementwise(code: Code, function: Value, dtype: Value, *operands: Value) -> 
 def result_dtype(code: Code, *operands: Value) -> Value:
     dtypes = [_dtype(code, operand) for operand in operands]
     return const(np.result_type(*(dtype(0) if dtype is int or dtype is float else dtype for dtype in dtypes)))
+
+
+def applied_where(ufunc: Any, *operands: Any, out: Any, where: Any) -> Any:
+    result = ufunc(*operands, out=out.copy())
+    np.copyto(out, result, where=where)
+    return out

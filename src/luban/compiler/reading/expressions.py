@@ -10,7 +10,7 @@ from luban.compiler.knowledge.kinds import NONE, Kind, Union, Unsupported, Value
 from luban.compiler.operations.calls import list_nesting_read_by
 from luban.compiler.operations.dicts import dict_of, with_keywords_of
 from luban.compiler.operations.iteration import generator, items_in, known_items, known_length
-from luban.compiler.operations.operators import is_subclass
+from luban.compiler.operations.operators import is_subclass, require_class
 from luban.compiler.operations.registry import static
 from luban.compiler.operations.text import formatted, joined
 from luban.compiler.reading.frames import Frame, Frames
@@ -250,6 +250,7 @@ class Expressions(Frames):
                 return (yes, no) if isinstance(op, ast.Is) else (no, yes)
             case ast.Call(ast.Name("isinstance"), [ast.Name(name), classes]) if not self.key_of("isinstance"):
                 wanted = static(self.value(classes))
+                require_class(self, self.look_up(name))
                 return self._split_kinds(name, lambda kind: is_subclass(kind, wanted))
         return self.split_on_truth(node, self.value(node))
 

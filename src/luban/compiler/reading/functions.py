@@ -16,7 +16,7 @@ from luban.compiler.operations.dicts import dict_of
 from luban.compiler.operations.registry import DoesNotFit
 from luban.compiler.reading.frames import Frame, is_virtual
 from luban.compiler.reading.names import Outline, outline_of
-from luban.compiler.reading.source import definition_of, is_library
+from luban.compiler.reading.source import definition_of, detached, is_library
 from luban.compiler.reading.statements import Statements
 
 MOST_EXACT_FORMS = 6  # after this many forms of one function, constant numbers are passed as any others
@@ -244,7 +244,20 @@ class Reader(Statements):
             bound = self._bind(outline, arguments, keywords, lambda name: self.variables.get((scope, name)))
             return self._enter(self._frame(outline, parent.function, bound, parent))
 
-        return Value(Virtual(FunctionType, scope, run))
+        kind = Virtual(FunctionType, scope, run)
+        if not (node.args.defaults or any(node.args.kw_defaults)):
+            kind.lasting = lambda: self._live_function(parent.function, node)
+        return Value(kind)
+
+    def _live_function(self, outer: FunctionType, node: ast.Lambda | ast.FunctionDef) -> Value:
+        """One that uses no variables of the function around it is the same each time that it is made."""
+        if node not in self.facts.derived:
+            made = self.facts.derived[node] = detached(outer, node)
+            if made:
+                self.facts.own[id(made)] = made  # so that it pairs with one that Python has made
+        if not self.facts.derived[node]:
+            raise Unsupported("a nested function that uses outer variables is stored; make it a method")
+        return const(self.facts.derived[node])
 
     def run_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.read_Lambda(node)

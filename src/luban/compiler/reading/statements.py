@@ -26,7 +26,7 @@ from luban.compiler.knowledge.kinds import (
 )
 from luban.compiler.knowledge.objects import is_number
 from luban.compiler.operations.iteration import items_in, known_length
-from luban.compiler.operations.operators import is_subclass
+from luban.compiler.operations.operators import is_subclass, require_class
 from luban.compiler.operations.registry import Caught, static
 from luban.compiler.reading.expressions import Expressions, operator_for
 from luban.compiler.reading.names import bound_in, own_nodes, read_in
@@ -375,6 +375,7 @@ class Statements(Expressions):
                 self.merge(yes)
             case ast.MatchClass(cls, [], names, patterns):
                 wanted = static(self.value(cls))
+                require_class(self, subject)
                 self.exit_unless(self.is_among(subject, lambda kind: is_subclass(kind, wanted)), no)
                 subject = self.narrow(subject, lambda kind: is_subclass(kind, wanted))
                 for name, inner in zip(names, patterns, strict=True):

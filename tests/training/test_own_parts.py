@@ -13,7 +13,7 @@ from luban.training.algorithms.registry import ALGORITHMS
 from luban.training.policies import own_parts
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "own_parts"
-QUICK = {"steps": 4000, "learning_rate": 0.02}
+QUICK = {"steps": 4000, "learning_rate": 0.02, "num_envs": 8, "minibatch": 64}
 SOURCE = Path(luban.__file__).parent
 
 

@@ -151,7 +151,8 @@ def test_a_run_over_sets_resumes_and_starts_another_at_a_new_size(shop, train):
 
 
 def test_an_ordinary_env_learns_over_its_rows_with_dqn(train):
-    run = train("crowds:Rows", algo="dqn", steps=6000, entity_layers=(16,), hidden=(16,), warmup=500)
+    batch = {"num_envs": 8, "minibatch": 128, "replay_ratio": 16, "warmup": 500}
+    run = train("crowds:Rows", algo="dqn", steps=6000, entity_layers=(16,), hidden=(16,), **batch)
     assert luban.evaluate(run, 500, settings={"size": 12}).return_mean > best_margin(12) - 0.05
 
 

@@ -198,6 +198,9 @@ def reproduces(name, settings, finding):
             runs = {play(each, finding.seed or 0) for each in (env, env, env, make(), make())}
             later = {repr([each.reset(seed=1), each.reset()]) for each in (make(), make())}
             same = {repr([result[0] for result in replay(make())]) for _ in range(3)}
+            for seed in range(8):  # after other episodes
+                play(env, seed)
+                same.add(repr([result[0] for result in replay(env)]))
             return (
                 max(len(runs), len(later), len(same)) > 1
                 or len({play(make(), seed) for seed in range(8)}) == 1

@@ -48,6 +48,8 @@ def _pays_when_empty(lab: Lab, tape: Tape, column: int) -> bool:
         gain, gain_empty = (each[:, sell] - each[:, keep] for each in (paid, paid_empty))
         if not ((moved[:, sell] < 0).all() and (drawn > 0).all() and (gain_empty > 1e-9).mean() > 0.85):
             continue
+        if (moved[:, keep] == 1).all():  # a count of steps since something, which is no stock
+            continue
         # How much of the usual is still taken, and how much of the usual is still paid.
         taken, kept = drawn_empty.mean() / drawn.mean(), gain_empty.mean() / gain.mean()
         is_income = bool((np.abs(paid_empty[:, keep]) < 0.1 * gain_empty).all())

@@ -48,17 +48,17 @@ BOTH_MODES = {
 }
 COMPILED_ONLY = {
     "print(self.x)  # here": "compiled=False",
-    "seen = {1: 2}  # here": "dict",
-    "label = f'x is {self.x}'; self.count = len(label)  # here": "text",
+    "seen = {1}\nself.cuont = len(seen)  # here": "Did you mean 'count'",
+    "seen = {1}\nself.count = len(seen) / 2  # here": "Use int(...)",
+    "seen = {1}\nself.count = seen.size  # here": "AttributeError",
+    "seen = {1}\nprint(seen)  # here": "compiled=False",
     "self.x = self.cells[self.x]  # here": "whole number",
     "self.x = math.sinn(1)  # here": "sinn",
     "self.x = undefined_name  # here": "undefined_name",
     "self.x = abs(self.units)  # here": "abs does not compile with an array of structs",
-    "self.step(action)  # here": "calls itself",
     "self.finish(True)  # here": "does not fit its parameters",
     "unit = Unit()  # here": "cannot create a Unit",
     "self.cells += 0.5  # here": "stores a float",
-    "values = [0, 0]\nvalues[0] = self.x  # here": "begin it with 0.0",
     "global total\ntotal = 1  # here": "keep it in a field",
 }
 DECLARATIONS = {

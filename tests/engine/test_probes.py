@@ -4,6 +4,7 @@ Each probe in `probes.txt` is the body of a step. Only one that is marked `may f
 """
 
 import functools
+import linecache
 import re
 import textwrap
 import warnings
@@ -13,6 +14,8 @@ import numpy as np
 import pytest
 
 import luban
+from luban.engine import runners
+from luban.engine.object_backend.kernel import ObjectKernel
 
 HEADER, *SECTIONS = Path(__file__).with_name("probes.txt").read_text().split("\n## ")
 BODIES = {section.split()[0]: section.partition("\n")[2] for section in SECTIONS}
@@ -96,3 +99,27 @@ def test_a_plain_enum_is_refused_where_it_would_pass_for_a_number(line, remedy, 
         env.reset(seed=0)
         env.step(0)
     assert f"probes.py:{len(source.splitlines())}" in str(raised.value)
+
+
+ONLY_FOR_NUMBA = (
+    *("iterators_are_used_up", "generator_used_twice", "strict_zip_of_iterators"),
+    *("enum_arrays_rearranged", "enum_arrays_are_true", "enum_order", "enum_as_an_index"),
+)
+MAY_STOP = [*MAY_FAIL, "small_arrays_wrap", "nan_wins"]
+
+
+def test_the_probes_with_the_compiler_for_objects(monkeypatch):
+    names = tuple(name for name in BODIES if name not in ONLY_FOR_NUMBA)
+    source = module_of(names)[0]
+    monkeypatch.setitem(
+        linecache.cache, "probes.py", (len(source), None, source.splitlines(True), "probes.py")
+    )
+    monkeypatch.setattr("luban.compiler.reading.source._TEXTS", {})  # other probes had no source
+    monkeypatch.setattr(runners, "compiled_runner", ObjectKernel)
+    for name in names:
+        expected, found = outcomes(names, name, compiled=True)
+        if isinstance(found, Exception):
+            assert name in MAY_STOP or type(found) is type(expected), (name, found)
+            assert str(found).splitlines()[-1].strip() in BODIES[name], (name, found)
+        else:
+            np.testing.assert_allclose(found, expected, rtol=1e-12, err_msg=name)

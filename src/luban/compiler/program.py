@@ -14,7 +14,7 @@ from luban.compiler.knowledge.sites import Key
 from luban.compiler.memory.encoding import Encoder, Mismatch
 from luban.compiler.memory.placement import Placement, changing_sites, sites_within
 from luban.compiler.native.linking import Code, link
-from luban.compiler.reading.functions import Functions
+from luban.compiler.reading.functions import Functions, Reader
 
 MOST_MENDS = 3000
 MOST_ROUNDS = 400
@@ -32,11 +32,16 @@ def deep_recursion() -> Iterator[None]:
 
 
 class Program:
-    """`main(job, order, data)` is given a constant and two addresses, and returns a whole number."""
+    """`main(job, order, data)` is given a constant and two addresses, and returns a whole number.
 
-    def __init__(self, main: Any, job: Any, own: Mapping[int, Any], roots: Sequence[Any]) -> None:
+    A front end with kinds of its own gives a subclass of `Reader`, through which every call passes.
+    """
+
+    def __init__(
+        self, main: Any, job: Any, own: Mapping[int, Any], roots: Sequence[Any], reader: type[Reader] = Reader
+    ) -> None:
         self.facts, self.module, self.roots = Facts(own), Module(), roots
-        self._functions, self._main, self._job = Functions(self.facts, self.module), main, job
+        self._functions, self._main, self._job = Functions(self.facts, self.module, reader), main, job
         self.functions: list[Function] = []
 
     def settle(self, others: Sequence[Sequence[Any]] = ()) -> None:

@@ -88,9 +88,9 @@ class Batch(State):
         unit = write_glue(self.blueprint)
         if not self.compiled:
             return Interpreter(self.blueprint, unit)
-        from luban.engine.numba_backend.kernel import load_kernel
+        from luban.engine.runners import compiled_runner
 
-        return load_kernel(unit)
+        return compiled_runner(unit)
 
     def reset(self, ids: Any = None, seed: Any = None, fields: Mapping[str, Any] | None = None) -> Rows:
         """Start new episodes. `seed` is a number, to which each copy adds its own, or one for each copy."""

@@ -75,6 +75,21 @@ class Failure:
     cause: BaseException | None = None
 
 
+class DoesNotCompile(Exception):
+    """Each place has a file, a line and a reason. The file is empty outside the author's code."""
+
+    def __init__(self, places: list[Any]) -> None:
+        self.places = places
+
+
+def failures_in(statuses: np.ndarray, decode: Callable[[int], Failure]) -> dict[int, Failure]:
+    """By copy, for compiled code, which leaves a number for each failure in the status."""
+    statuses = statuses.astype(np.uint64)
+    failed = np.flatnonzero(statuses > Status.NEEDS_RESET)
+    decoded = {status: decode(status) for status in set(statuses[failed].tolist())}
+    return {index: decoded[int(statuses[index])] for index in failed.tolist()}
+
+
 @dataclass(frozen=True)
 class Unit:
     """All that the compiler needs. Each operation takes one copy's record and its row of the columns."""
@@ -88,6 +103,7 @@ class Unit:
     hot_words: list[int]  # the words of the record that a step may touch
     may_vectorise: bool
     blame: Callable[[str, int | None], Exception]  # words a fault outside the author's lines, from its line
+    source: str  # of the operations
 
 
 @primitive

@@ -29,8 +29,8 @@ MOST_PASSES = 200
 class Functions:
     """Every compiled form of every function in one program."""
 
-    def __init__(self, facts: Facts, module: Module) -> None:
-        self.facts, self.module = facts, module
+    def __init__(self, facts: Facts, module: Module, reader: type["Reader"]) -> None:
+        self.facts, self.module, self._reader = facts, module, reader
         self._forms: dict[Any, list[Function]] = {}
         self._count = 0
 
@@ -62,7 +62,7 @@ class Functions:
                 if not function.is_stale:
                     return
                 self.facts.reader, function.is_stale = function, False
-                Reader(self, function).write_function()
+                self._reader(self, function).write_function()
             raise Unsupported(f"the kinds in {function.python.__name__} never settle")
         finally:
             self.facts.reader, function.is_open = outer, False

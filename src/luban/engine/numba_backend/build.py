@@ -14,6 +14,7 @@ from luban.engine.numba_backend import internals
 from luban.engine.numba_backend.driver import driver_text
 from luban.engine.numba_backend.driver.shape import LANE_LOOP, Shape
 from luban.engine.numba_backend.handlers import SEE_DOCS, Mistake
+from luban.engine.numba_backend.inference.lists import makes_lists_in_a_loop
 from luban.engine.numba_backend.inference.typed import Typed
 from luban.engine.numba_backend.inference.types import Reference, Row
 from luban.engine.numba_backend.program import Program
@@ -42,7 +43,7 @@ def build(unit: Unit, operations: dict[Op, Frozen], accepts: Frozen, constants: 
         except Mistake as mistake:
             raise mistake.placed or unit.blame(mistake.advice, mistake.loc and mistake.loc.line) from None
         symbols = {op: typed.descriptor.mangled_name for op, typed in entries.items()}
-        machine = target_machine()
+        machine, makes_lists = target_machine(), makes_lists_in_a_loop(entries[Op.STEP])
         for lanes in (LANES, 1) if _may_vectorise(unit, entries[Op.STEP]) else (1,):
             _mark_for_inlining(program, lanes)
             driver = driver_text(Shape(unit, symbols, check.descriptor.mangled_name, lanes))
@@ -57,7 +58,7 @@ def build(unit: Unit, operations: dict[Op, Frozen], accepts: Frozen, constants: 
         return Built(
             machine.emit_object(module),
             [n for n in needs if not n.startswith("llvm.")],
-            {"lanes": lanes, "sites": list(program.sites)},
+            {"lanes": lanes, "sites": list(program.sites), "makes_lists": makes_lists},
         )
 
 

@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -17,7 +17,7 @@ import numpy as np
 from luban.compiler.native import cache as disk
 from luban.compiler.native.loading import Loaded, unresolved
 from luban.compiler.native.machine import processor
-from luban.engine.contract import Failure, Status, Unit
+from luban.engine.contract import Failure, Unit, failures_in
 from luban.engine.memory.storage import Storage
 from luban.engine.numba_backend.sites import ALIGNMENT_BITS, FIRST_SITE, SITE_BITS
 from luban.errors import DefinitionError
@@ -27,6 +27,7 @@ class Kernel:
     def __init__(self, unit: Unit, built: disk.Built, loaded: Loaded) -> None:
         self._reach, self._sites = unit.reach, built.notes["sites"]
         self.run, self.lanes = loaded.entry, built.notes["lanes"]
+        self.makes_lists = built.notes["makes_lists"]
         self._halted = ctypes.c_int32.from_address(loaded.address_of("halted"))
 
     @contextmanager
@@ -39,13 +40,7 @@ class Kernel:
             self._halted.value = 0
 
     def failures(self, storage: Storage) -> dict[int, Failure]:
-        statuses = storage.get("_status").astype(np.uint64)
-        failed = np.flatnonzero(statuses > Status.NEEDS_RESET)
-        decoded = {status: self._failure(status) for status in set(statuses[failed].tolist())}
-        return {
-            index: decoded[status]
-            for index, status in zip(failed.tolist(), statuses[failed].tolist(), strict=True)
-        }
+        return failures_in(storage.get("_status"), self._failure)
 
     def _failure(self, status: int) -> Failure:
         from luban.engine.numba_backend.internals import exception_at
@@ -69,7 +64,8 @@ _loaded: dict[str, tuple[disk.Built, Loaded]] = {}
 _loading = threading.Lock()
 
 
-def load_kernel(unit: Unit) -> Kernel:
+def prepare_kernel(unit: Unit) -> tuple[str, Callable[[], Kernel]]:
+    """The hash of all that the code is made from, and a function that builds or loads it."""
     reach = unit.reach
     operations = {op: reach.rule(function) for op, function in unit.operations.items()}
     accepts = reach.rule(unit.accepts)
@@ -85,17 +81,21 @@ def load_kernel(unit: Unit) -> Kernel:
         reach.note(record.cls in reach.classes and reach.classes.index(record.cls))
     reach.note(unit.inputs, unit.outputs, _toolchain())
     key = reach.digest
-    with _loading:
-        if key not in _loaded:
-            built = disk.load(key)
-            if built is None:
-                from luban.engine.numba_backend.build import build
 
-                built = build(unit, operations, accepts, constants)
-                disk.store(key, built)
-            _resolve(built.needs)
-            _loaded[key] = built, Loaded(built.code)
-    return Kernel(unit, *_loaded[key])
+    def load() -> Kernel:
+        with _loading:
+            if key not in _loaded:
+                built = disk.load(key)
+                if built is None:
+                    from luban.engine.numba_backend.build import build
+
+                    built = build(unit, operations, accepts, constants)
+                    disk.store(key, built)
+                _resolve(built.needs)
+                _loaded[key] = built, Loaded(built.code)
+        return Kernel(unit, *_loaded[key])
+
+    return key, load
 
 
 @cache

@@ -32,6 +32,7 @@ def write_glue(blueprint: Blueprint) -> Unit:
         hot_words(blueprint, blueprint.record),
         may_vectorise=blueprint.mode.solo,
         blame=partial(_blame, blueprint, writer.source),
+        source=writer.source,
     )
 
 

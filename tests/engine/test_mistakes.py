@@ -76,6 +76,7 @@ DECLARATIONS = {
     "def legal(self): pass  # here": "def legal(self, mask)",
     "def reset(self): return self.x, 1  # here": "must not return",
     "def potential(self): pass  # here": "potential must return a number",
+    "def potential(self): return {self.count}  # here": "potential must return a number",
 }
 
 

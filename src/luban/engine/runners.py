@@ -25,7 +25,7 @@ def compiled_runner(unit: Unit) -> Any:
         try:
             runner = _object_kernel(unit)
         except DoesNotCompile as error:
-            raise _clearer(refusal, error) from None
+            raise _clearer(refusal, error, unit) from None
         disk.store(f"{key}.objects", _NOTE)
         return runner
     if kernel.makes_lists and not disk.load(f"{key}.numba"):
@@ -41,12 +41,16 @@ def _object_kernel(unit: Unit, is_optional: bool = False) -> Any:
     return ObjectKernel(unit, is_optional)
 
 
-def _clearer(refusal: DefinitionError, error: DoesNotCompile) -> DefinitionError:
+def _clearer(refusal: DefinitionError, error: DoesNotCompile, unit: Unit) -> Exception:
     """Numba's refusal has the better remedies, but it may be of something that is no obstacle."""
     is_lifted = _LIFTED.search(str(refusal).splitlines()[-1])
     placed = [one for one in error.places if one.file and (is_lifted or one.is_fatal)]
     same = [one for one in error.places if str(refusal).startswith(place(one.file, one.line) + "\n")]
     if placed and (first := (same or placed)[0]) in placed:
         return mistake_at(first.file, first.line, first.reason)
-    hint = f"\nThis needs the rules' source, and {error.places[0].reason}"
-    return DefinitionError(f"{refusal}{hint}") if is_lifted else refusal
+    if not is_lifted:
+        return refusal
+    first = error.places[0]
+    if "the source of" in first.reason:
+        return DefinitionError(f"{refusal}\nThis compiles only from source, and {first.reason}")
+    return unit.blame(first.reason, first.line)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from luban.compiler.emitting.module import LEAVES
+from luban.compiler.emitting.module import LEAVES, Place
 from luban.compiler.knowledge.kinds import FLOAT, NONE, Const, Kind, Number, Union, Unsupported, Value
 from luban.compiler.operations.numbers import as_float, compare_floats, from_c, is_finite, is_numeric
 from luban.compiler.reading.functions import MOST_CALL_DEPTH, Reader
+from luban.engine.declared.glue.support import GLUE_FILE
 from luban.engine.object_backend.numbers import raise_if
 
 NURSERY_BYTES = 256 << 20  # pages that no call reaches take no memory
@@ -117,6 +118,12 @@ class Failures(Reader):
     def new_array(self, *arguments: Any, **keywords: Any) -> Any:
         with self._with("_guard", NO_ROOM):
             return super().new_array(*arguments, **keywords)
+
+    def mark(self, node: Any) -> None:
+        """A place in the glue has a line, but no file."""
+        super().mark(node)
+        if self.frame.function.__code__.co_filename == GLUE_FILE:
+            self.place = Place("", node.lineno)
 
     def give_up(self, error: Unsupported) -> None:
         reason = re.sub(

@@ -564,3 +564,15 @@ def piece_spaces(n, x, rng):
     space = spaces.Box(0, n + 1, (2,), np.float32)
     space.seed(n)
     return space.sample(), PAIR.contains({"a": n, "b": np.array([x], np.float32)})
+
+
+def piece_stored_closures(n, x, rng):
+    seen, rules = [], {}
+    rules["scale"] = lambda y: y * x + len(seen)
+    rules["note"] = lambda y: seen.append(y + n)
+    rules["note"](1)
+    return rules["scale"](2), seen
+
+
+def piece_kinds_of_dict_in_infos(n, x, rng):
+    return OrderedDict(a=n, b=x), Counter([n, 1]), defaultdict(int, {n: 1}), "open" in PRICES

@@ -302,6 +302,9 @@ class Table:
     def __len__(self: Any) -> int:
         return _length(self)
 
+    def __contains__(self: Any, label: Any) -> bool:
+        return label in (self.columns if hasattr(self, "columns") else self.index)
+
     def __getitem__(self: Any, key: Any) -> Any:
         if isinstance(key, slice):
             return self.iloc[key]

@@ -1,6 +1,6 @@
 """Hands values to Python: for infos, for printing, and for functions that only Python has."""
 
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -30,6 +30,7 @@ from luban.compiler.knowledge.sites import ITEM, Key
 from luban.compiler.operations import arrays
 from luban.compiler.operations.dicts import field_keys, has_fields
 
+DICTS = dict, OrderedDict, Counter, defaultdict
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data; its shape is two words on
 
 
@@ -47,7 +48,7 @@ def check_boxable(code: Code, kind: Kind, depth: int = 0) -> None:
             part.cls is np.ndarray or is_stored(part.value) or is_instance(part.value)
         ):
             part = part if code.facts.is_data(part.value) else code.facts.dynamic(part)
-        if isinstance(part, Reference) and part.cls in (*SEQUENCES, dict) and depth < 8:
+        if isinstance(part, Reference) and part.cls in (*SEQUENCES, *DICTS) and depth < 8:
             for inner in _inner_kinds(code, part):
                 check_boxable(code, inner, depth + 1)
         elif not isinstance(part, Const | Number | Text | Array | Tuple) or lives_in_registers(part.cls):
@@ -56,10 +57,10 @@ def check_boxable(code: Code, kind: Kind, depth: int = 0) -> None:
 
 def _inner_kinds(code: Code, kind: Reference) -> list[Kind]:
     facts = code.facts
-    if kind.cls is not dict:
+    if kind.cls not in DICTS:
         return list(filter(None, [facts.read(facts.field(kind.site, ITEM))]))
     is_hashed = facts.read(kind.site.root.is_hashed)
-    names = ("_keys", "_values") if is_hashed else map(Key, field_keys(code, kind.site))
+    names = ("_keys", "_values", "default_factory") if is_hashed else map(Key, field_keys(code, kind.site))
     return list(filter(None, (facts.read(facts.field(kind.site, name)) for name in names)))
 
 
@@ -131,7 +132,7 @@ def _box(code: Code, value: Value) -> Register:
             ),
         )
         return thing
-    return _box_dict(code, value) if kind.cls is dict else _box_sequence(code, value)
+    return _box_dict(code, value) if kind.cls in DICTS else _box_sequence(code, value)
 
 
 def _box_sequence(code: Code, value: Value) -> Register:
@@ -165,7 +166,9 @@ def _box_dict(code: Code, value: Value) -> Register:
             code.dispatch(code.load_field(value, Key(key)), partial(add, const(key)))
     else:
         code.each(code.send(value, "items"), lambda pair: add(*pair.items))
-    return made
+    if value.cls is defaultdict:
+        return call_object(code, defaultdict, [box(code, code.load_field(value, "default_factory")), made])
+    return made if value.cls is dict else call_object(code, value.cls, [made])
 
 
 def hand_over(code: Code, function: Callable[..., Any], values: Sequence[Value]) -> Register:

@@ -102,17 +102,22 @@ def _flatten(result: Any, kind: Any, given: Sequence[Any], flat: list[Any]) -> N
         )
 
 
+def read_only(values: Sequence[Any]) -> list[Any]:
+    values = [value.view() if type(value) is np.ndarray else value for value in values]
+    for value in values:
+        if type(value) is np.ndarray:
+            value.flags.writeable = False
+    return values
+
+
 class Callout(Marker):
     def __init__(self, function: Any, keywords: Sequence[str]) -> None:
         self.function, self.keywords = function, dict.fromkeys(keywords)
         self.kind: Any = None
 
     def run(self, values: Sequence[Any]) -> Any:
-        values = [value.view() if type(value) is np.ndarray else value for value in values]
-        for value in values:
-            if type(value) is np.ndarray:
-                value.flags.writeable = False  # it is a copy, so a change to it would be lost
-        return with_keywords(self.function, self.keywords, values)
+        # The arrays are copies, so a change to one would be lost.
+        return with_keywords(self.function, self.keywords, read_only(values))
 
     def __call__(self, *values: Any) -> Any:
         """The parts of the result as arrays, or None if Python must take the step."""

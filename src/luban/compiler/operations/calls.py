@@ -154,8 +154,10 @@ def _fold(code: Code, thing: Any, arguments: Sequence[Value], keywords: Keywords
     if key not in code.facts.derived:
         try:
             with np.errstate(all="ignore"):
-                result = with_keywords(thing, keywords, things)
+                result = with_keywords(thing, keywords, callouts.read_only(things))
         except Exception as error:
+            if "read-only" in str(error):  # it writes to an array, as in `np.add(a, 1, a)`
+                return None
             code.fail(type(error))
         is_kept = is_immutable(result) or isinstance(result, UnionType)
         code.facts.derived[key] = const(result) if is_kept else None

@@ -2,21 +2,32 @@
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from luban.compiler.emitting.builder import TYPES
 from luban.compiler.emitting.flow import End, Function
 from luban.compiler.emitting.module import CAUSE_BITS, FIRST_EXCEPTION, LEAVES, Context, Module, Place
 from luban.compiler.knowledge.facts import Facts
-from luban.compiler.knowledge.kinds import Const, Kind, Tuple, Unsupported, Value, Virtual, const, pack
+from luban.compiler.knowledge.kinds import (
+    MISSING,
+    Const,
+    Kind,
+    Tuple,
+    Unsupported,
+    Value,
+    Virtual,
+    const,
+    pack,
+)
 from luban.compiler.knowledge.objects import is_number
 from luban.compiler.operations import calls, iteration
 from luban.compiler.operations.dicts import dict_of
 from luban.compiler.operations.registry import DoesNotFit
+from luban.compiler.reading.closures import captured_by, lasting_function
 from luban.compiler.reading.frames import Frame, is_virtual
 from luban.compiler.reading.names import Outline, outline_of
-from luban.compiler.reading.source import definition_of, detached, is_library
+from luban.compiler.reading.source import Definition, definition_of, is_library
 from luban.compiler.reading.statements import Statements
 
 MOST_EXACT_FORMS = 6  # after this many forms of one function, constant numbers are passed as any others
@@ -245,19 +256,33 @@ class Reader(Statements):
             return self._enter(self._frame(outline, parent.function, bound, parent))
 
         kind = Virtual(FunctionType, scope, run)
-        if not (node.args.defaults or any(node.args.kw_defaults)):
-            kind.lasting = lambda: self._live_function(parent.function, node)
+        if not (node.args.defaults or any(node.args.kw_defaults) or parent.is_library):
+            kind.lasting = lambda: self._lasting(parent, node)
         return Value(kind)
 
-    def _live_function(self, outer: FunctionType, node: ast.Lambda | ast.FunctionDef) -> Value:
-        """One that uses no variables of the function around it is the same each time that it is made."""
-        if node not in self.facts.derived:
-            made = self.facts.derived[node] = detached(outer, node)
-            if made:
+    def _lasting(self, parent: Frame, node: Definition) -> Value:
+        """A nested function that can outlive the call that made it."""
+        key = parent.function, node
+        if key not in self.facts.derived:
+            self.facts.derived[key] = made = lasting_function(*key)
+            if not captured_by(*key):
                 self.facts.own[id(made)] = made  # so that it pairs with one that Python has made
-        if not self.facts.derived[node]:
-            raise Unsupported("a nested function that uses outer variables is stored; make it a method")
-        return const(self.facts.derived[node])
+        function, names = const(self.facts.derived[key]), captured_by(*key)
+        with self.inside(parent):
+            if any(
+                MISSING.kind in self.variables.get(k, MISSING).kind.members
+                for k in map(self.key_of, names)
+                if k
+            ):
+                raise Unsupported("a nested function is stored before its variables have values")
+            captured = pack([self.look_up(name) for name in names])
+        return pack([function, captured], MethodType) if names else function
+
+    def reopen(self, outer: Any, node: Any, captured: Value) -> Value:
+        names, scope = captured_by(outer, node), self.new_scope(node)
+        self.variables.update({(scope, name): x for name, x in zip(names, captured.items, strict=True)})
+        with self.inside(Frame(scope, frozenset(names), outer, False, None, self.frame)):
+            return self.read_Lambda(node)
 
     def run_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.read_Lambda(node)

@@ -26,13 +26,14 @@ def definition_of(function: FunctionType) -> Definition:
     return _definition(code, code.co_filename, is_library(function), _text(function))
 
 
-def detached(outer: FunctionType, node: Definition) -> FunctionType | None:
-    """The function that is written at `node` within `outer`, unless it needs variables from there."""
-    for code in _within(outer.__code__):
-        is_candidate = code.co_name == getattr(node, "name", "<lambda>") and not code.co_freevars
-        if is_candidate and definition_of(function := FunctionType(code, outer.__globals__)) is node:
-            return function
-    return None
+def code_of(outer: FunctionType, node: Definition) -> CodeType:
+    """That of the function which is written at `node` within `outer`."""
+    return next(
+        code
+        for code in _within(outer.__code__)
+        if code.co_name == getattr(node, "name", "<lambda>")
+        and _definition(code, code.co_filename, False, _text(outer)) is node
+    )
 
 
 def _text(function: FunctionType) -> str:

@@ -24,6 +24,7 @@ PRICES = pd.DataFrame({"open": np.linspace(1, 2, 9), "volume": np.arange(9), "na
 NUMBERS = PRICES[["open", "volume"]]
 DAILY = NUMBERS.set_index(pd.date_range("2020-02-27", periods=9))
 PAIR = spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 1, (1,)))
+CURVE = np.polynomial.Polynomial([1.0, 2.0])
 MAZE = np.array([list("S.#"), list(".#G")])
 DEMAND = stats.poisson(3.5)
 
@@ -576,3 +577,29 @@ def piece_stored_closures(n, x, rng):
 
 def piece_kinds_of_dict_in_infos(n, x, rng):
     return OrderedDict(a=n, b=x), Counter([n, 1]), defaultdict(int, {n: 1}), "open" in PRICES
+
+
+def piece_nested_functions_that_recur(n, x, rng):
+    seen = np.zeros((3, 4), int)
+
+    def is_open(row, column):
+        return 0 <= row < 3 and 0 <= column < 4 and not seen[row, column] and GRID[row, column] > n * x
+
+    def flood(row, column, depth=1):
+        if not is_open(row, column):
+            return 0
+        seen[row, column] = depth
+        return 1 + flood(row - 1, column, depth + 1) + flood(row, column - 1, depth=depth + 1)
+
+    return flood(2, 3), seen
+
+
+def piece_copies_that_look_like_views(n, x, rng):
+    a = np.arange(6.0)
+    a.flat[:2][0] = np.clip(a, None, None)[1] = 9
+    a.flat[n] = x
+    return a, np.zeros_like(GRID.T).strides, sum(a.flat), CURVE(x)
+
+
+def piece_listed_columns(n, x, rng):
+    return PRICES.iloc[n : n + 2][["open", "volume"]].values, PRICES.loc[n, ["open"]].tolist()

@@ -319,7 +319,7 @@ class Code(Flow, Marker):
             raise Unreachable
         return kind
 
-    def _admit(self, site: Site, name: Any, value: Value) -> Value:
+    def storable(self, value: Value) -> Value:
         if isinstance(value.kind, Virtual) and value.kind.lasting:
             value = value.kind.lasting()
         for kind in value.kind.walk():
@@ -327,6 +327,10 @@ class Code(Flow, Marker):
                 raise Unsupported("a nested function or generator is stored, to be used later")
             if lives_in_registers(kind.cls):
                 raise Unsupported("this view cannot be stored; store a list or array of its items")
+        return value
+
+    def _admit(self, site: Site, name: Any, value: Value) -> Value:
+        value = self.storable(value)
         self.facts.widen(self.facts.field(site, name), value.kind)
         return self.convert(value, self.facts.read(self.facts.field(site, name)))
 

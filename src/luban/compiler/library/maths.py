@@ -145,8 +145,8 @@ def clip(
     x = x if low is None else np.maximum(x, low)
     x = x if high is None else np.minimum(x, high)
     if out is None:
-        return x
-    np.add(x, x.dtype.type(0), out=out)
+        return x.copy() if low is None and high is None else x
+    np.positive(x, out=out)
     return out
 
 

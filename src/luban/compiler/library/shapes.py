@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from luban.compiler.knowledge.objects import Parts
 from luban.compiler.library.iterators import products
 from luban.compiler.operations.callouts import in_python
-from luban.compiler.operations.making import in_shape, strided, unfilled
+from luban.compiler.operations.making import in_shape, strided, unfilled, unfilled_like
 from luban.compiler.operations.objects import leave
 from luban.compiler.operations.registry import folded, methods_of, per_kind, replaces
 from luban.compiler.operations.sequences import is_spelled_out
@@ -50,12 +51,18 @@ def ones(shape: Any, dtype: Any = None) -> Any:
 
 @replaces(np.zeros_like, np.empty_like)
 def zeros_like(a: Any, dtype: Any = None) -> Any:
-    return np.zeros(np.shape(a), np.asarray(a).dtype if dtype is None else dtype)
+    return np.full_like(a, 0, dtype) if np.ndim(a) == 2 else np.zeros(np.shape(a), _dtype_for(a, dtype))
+
+
+def _dtype_for(a: Any, dtype: Any) -> Any:
+    return np.asarray(a).dtype if dtype is None else dtype
 
 
 @replaces(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return np.full(np.shape(a), fill_value, np.asarray(a).dtype if dtype is None else dtype)
+    made = unfilled_like(np.asarray(a), _dtype_for(a, dtype))
+    made[...] = fill_value
+    return made
 
 
 @replaces(np.ones_like)
@@ -479,6 +486,34 @@ def ravel_index(multi_index: Any, dims: Any) -> Any:
     return flat
 
 
+class Flat(Parts):
+    """`array.flat`, whose slices are copies."""
+
+    line: Any
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __iter__(self) -> Any:
+        return iter(self.line)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.line[index].copy()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if np.ndim(value) and np.size(value) != np.size(self.line[index]):
+            leave()
+        self.line[index] = value
+
+    def __getattr__(self, name: str) -> Any:
+        return leave("this use of `flat` does not compile; use `ravel()`")
+
+    __eq__ = __getattr__
+
+    def to_numpy(self) -> Any:
+        return self.line
+
+
 @methods_of(Array, splits=True)
 class Methods:
     @property
@@ -487,7 +522,7 @@ class Methods:
 
     @property
     def flat(self: Any) -> Any:
-        return self.ravel()
+        return Flat(self.ravel())
 
     def astype(self: Any, dtype: Any, *, copy: bool = True) -> Any:
         return np.array(self, dtype) if copy else np.asarray(self, dtype)

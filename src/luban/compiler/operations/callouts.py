@@ -137,7 +137,8 @@ def call(code: Code, function: Any, arguments: Sequence[Value], keywords: Mappin
 
 
 def _call(code: Code, function: Any, name: str, values: list[Value], keywords: list[str]) -> Value:
-    key = function, tuple(keywords), tuple(value.kind for value in values)
+    code.facts.changes_of(function)  # such as a spline, which must be alike in all copies
+    key = Const(function), tuple(keywords), tuple(value.kind for value in values)
     callout = code.facts.derived.setdefault(key, Callout(function, keywords))
     for trial in _TRIALS:
         if callout.kind is None:

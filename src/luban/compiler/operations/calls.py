@@ -150,6 +150,7 @@ def _fold(code: Code, thing: Any, arguments: Sequence[Value], keywords: Keywords
         "array",
     ):
         return None
+    code.facts.changes_of(thing)
     key = id(thing), tuple(keywords), tuple(value.kind for value in values)
     if key not in code.facts.derived:
         try:

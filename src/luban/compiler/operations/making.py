@@ -55,6 +55,11 @@ def unfilled(code: Code, shape: Value, dtype: Value) -> Value:
     return code.new_array(_shape_in(code, shape), dtype_in(dtype)).value
 
 
+@primitive
+def unfilled_like(code: Code, array: Value, dtype: Value) -> Value:
+    return arrays.new_like(code, code.view(array).shape, dtype_in(dtype), [array]).value
+
+
 def _inner(code: Code, kind: Kind) -> list[Kind] | None:
     """The kinds of a sequence's items, or None for what is no sequence."""
     if not issubclass(kind.cls, NESTED):

@@ -93,7 +93,11 @@ class Expressions(Frames):
 
     def read_Subscript(self, node: ast.Subscript) -> Value:
         is_sliced = isinstance(node.slice, ast.Slice)
-        return self.run(operator.getitem, self.read_only(node.value, not is_sliced), self.value(node.slice))
+        container = self.read_only(node.value, not is_sliced)
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        lists = [part for part in parts if isinstance(part, ast.List)]
+        names_columns = bool(lists) and all(_is_text(item) for part in lists for item in part.elts or [part])
+        return self.run(operator.getitem, container, self.read_only(node.slice, 2 * names_columns))
 
     def read_Slice(self, node: ast.Slice) -> Value:
         return pack(
@@ -347,6 +351,10 @@ class Expressions(Frames):
 
 def _is_starred(node: ast.AST) -> bool:
     return isinstance(node, ast.Starred)
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def _may_be_true(kind: Kind) -> bool:

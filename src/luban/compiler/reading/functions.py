@@ -24,15 +24,16 @@ from luban.compiler.knowledge.objects import is_number
 from luban.compiler.operations import calls, iteration
 from luban.compiler.operations.dicts import dict_of
 from luban.compiler.operations.registry import DoesNotFit
-from luban.compiler.reading.closures import captured_by, lasting_function
+from luban.compiler.reading.closures import calls_itself, captured_by, lasting_function, outer_names, recur
 from luban.compiler.reading.frames import Frame, is_virtual
 from luban.compiler.reading.names import Outline, outline_of
-from luban.compiler.reading.source import Definition, definition_of, is_library
+from luban.compiler.reading.source import Definition, code_of, definition_of, is_library
 from luban.compiler.reading.statements import Statements
 
 MOST_EXACT_FORMS = 6  # after this many forms of one function, constant numbers are passed as any others
 MOST_FORMS = 400
 MOST_INLINED_DEPTH = 60
+MOST_INLINED_REPEATS = 3  # of one function within itself, as each may double the code
 MOST_CALL_DEPTH = 800  # Python takes a step that goes deeper, and raises at its own limit
 MOST_PASSES = 200
 
@@ -48,7 +49,7 @@ class Functions:
     def form(self, python: Any, kinds: tuple[Kind, ...], caller: Place) -> Function:
         forms = self._forms.setdefault(python, [])
         found = next((form for form in forms if form.kinds == kinds), None)
-        if not found and len(forms) >= MOST_EXACT_FORMS and not is_library(python):
+        if not found and len(forms) >= MOST_EXACT_FORMS and (python is recur or not is_library(python)):
             kinds = tuple(map(self._general, kinds))
             found = next((form for form in forms if form.kinds == kinds), None)
         if not found:
@@ -209,10 +210,12 @@ class Reader(Statements):
         return bound
 
     def _frame(self, outline: Outline, function: Any, bound: dict[str, Value], parent: Any = None) -> Frame:
-        depth, caller = 0, self.frame
+        around, caller = [], self.frame
         while caller:
-            depth, caller = depth + 1, caller.caller  # type: ignore[assignment]
-        if depth > MOST_INLINED_DEPTH:
+            around.append(caller.outline)
+            caller = caller.caller  # type: ignore[assignment]
+        is_nested_in_itself = not is_library(function) and around.count(outline) >= MOST_INLINED_REPEATS
+        if len(around) > MOST_INLINED_DEPTH or is_nested_in_itself:
             raise Unsupported("a nested function or generator calls itself; make it a method")
         scope = self.new_scope(outline)
         self.variables.update({(scope, name): value for name, value in bound.items()})
@@ -241,7 +244,7 @@ class Reader(Statements):
             return self.merge(frame.returns)
         return self.merge_older(frame.returns, self._scopes[frame.scope])
 
-    def read_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Value:
+    def read_Lambda(self, node: Definition, is_inlined: bool = False) -> Value:
         outline, parent, scope = outline_of(node), self.frame, self.new_scope(node)
         names = [
             *outline.positional[len(outline.positional) - len(node.args.defaults) :],
@@ -253,36 +256,42 @@ class Reader(Statements):
 
         def run(arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
             bound = self._bind(outline, arguments, keywords, lambda name: self.variables.get((scope, name)))
-            return self._enter(self._frame(outline, parent.function, bound, parent))
+            if is_inlined or parent.is_library or not calls_itself(parent.function, node):
+                return self._enter(self._frame(outline, parent.function, bound, parent))
+            captured = self._captured(parent, outer_names(parent.function, node))
+            return self.run(recur, const(parent.function), const(node), captured, *bound.values())
 
         kind = Virtual(FunctionType, scope, run)
         if not (node.args.defaults or any(node.args.kw_defaults) or parent.is_library):
             kind.lasting = lambda: self._lasting(parent, node)
         return Value(kind)
 
+    def _captured(self, parent: Frame, names: Sequence[str]) -> Value:
+        with self.inside(parent):
+            held = [self.variables.get(key, MISSING) for key in map(self.key_of, names) if key]
+            if any(MISSING.kind in value.kind.members for value in held):
+                raise Unsupported("a nested function is kept before its variables have values")
+            return pack([self.storable(self.look_up(name)) for name in names])
+
     def _lasting(self, parent: Frame, node: Definition) -> Value:
         """A nested function that can outlive the call that made it."""
         key = parent.function, node
+        names = captured_by(*key)
         if key not in self.facts.derived:
             self.facts.derived[key] = made = lasting_function(*key)
-            if not captured_by(*key):
+            if not names:
                 self.facts.own[id(made)] = made  # so that it pairs with one that Python has made
-        function, names = const(self.facts.derived[key]), captured_by(*key)
-        with self.inside(parent):
-            if any(
-                MISSING.kind in self.variables.get(k, MISSING).kind.members
-                for k in map(self.key_of, names)
-                if k
-            ):
-                raise Unsupported("a nested function is stored before its variables have values")
-            captured = pack([self.look_up(name) for name in names])
-        return pack([function, captured], MethodType) if names else function
+        function = const(self.facts.derived[key])
+        return pack([function, self._captured(parent, names)], MethodType) if names else function
 
     def reopen(self, outer: Any, node: Any, captured: Value) -> Value:
-        names, scope = captured_by(outer, node), self.new_scope(node)
+        names, scope = outer_names(outer, node), self.new_scope(node)
         self.variables.update({(scope, name): x for name, x in zip(names, captured.items, strict=True)})
-        with self.inside(Frame(scope, frozenset(names), outer, False, None, self.frame)):
-            return self.read_Lambda(node)
+        visible = frozenset(code_of(outer, node).co_freevars)
+        with self.inside(Frame(scope, visible, outer, False, None, self.frame)):
+            if calls_itself(outer, node):
+                self.bind(node.name, self.read_Lambda(node))
+            return self.read_Lambda(node, is_inlined=True)
 
     def run_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.read_Lambda(node)

@@ -11,7 +11,7 @@ import math
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -556,7 +556,7 @@ def piece_text_dates_and_labels_of_frames(n, x, rng):
     row, day = PRICES.iloc[n], DAILY.index[n]
     return (
         (row["name"], PRICES["name"][n], row.to_dict(), "open" in row, row.get("close", 0)),
-        (day, day.dayofweek, day.strftime("%d %b"), str(day), DAILY.index.values[n]),
+        (day, day.month, day.strftime("%d %b"), str(day), DAILY.index.values[n]),
         ([name for name in DAILY.columns], len(DAILY.index), DAILY.iloc[n : n + 3].iloc[-1]["open"]),
     )
 
@@ -603,3 +603,12 @@ def piece_copies_that_look_like_views(n, x, rng):
 
 def piece_listed_columns(n, x, rng):
     return PRICES.iloc[n : n + 2][["open", "volume"]].values, PRICES.loc[n, ["open"]].tolist()
+
+
+@cache
+def ways(steps):
+    return 1 if steps < 2 else ways(steps - 1) + ways(steps - 2)
+
+
+def piece_cached_functions(n, x, rng):
+    return ways(60 + n)

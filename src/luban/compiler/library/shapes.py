@@ -508,7 +508,11 @@ class Flat(Parts):
     def __getattr__(self, name: str) -> Any:
         return leave("this use of `flat` does not compile; use `ravel()`")
 
-    __eq__ = __getattr__
+    def __eq__(self, other: Any) -> Any:
+        return self.line == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self.line != other
 
     def to_numpy(self) -> Any:
         return self.line

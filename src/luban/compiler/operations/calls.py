@@ -1,14 +1,16 @@
 """Decides what a call becomes: a constant, the compiler's own version, its source, or a call of Python."""
 
 import builtins
+import dis
 import logging
+import math
 import operator
 import sys
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
-from types import FunctionType, MethodType, UnionType
+from functools import cache, partial
+from types import CodeType, FunctionType, MethodType, UnionType
 from typing import Any
 
 import gymnasium
@@ -26,7 +28,14 @@ from luban.compiler.knowledge.kinds import (
     Virtual,
     const,
 )
-from luban.compiler.knowledge.objects import OPAQUE_PACKAGES, TEXTS, is_immutable, is_stored, package_of
+from luban.compiler.knowledge.objects import (
+    NUMBERS,
+    OPAQUE_PACKAGES,
+    TEXTS,
+    is_immutable,
+    is_stored,
+    package_of,
+)
 from luban.compiler.operations import attributes, callouts, indexing, objects, operators, ufuncs  # noqa: F401
 from luban.compiler.operations.boxing import with_keywords
 from luban.compiler.operations.dicts import dict_of
@@ -69,6 +78,7 @@ IN_PLACE = {
     id(operator.invert),
     id(operator.index),
 }
+_CACHED = type(cache(len))
 CLOCKS = time.time, time.perf_counter, time.monotonic
 EFFECTS = (
     print,
@@ -269,6 +279,10 @@ def _call_constant(code: Code, function: Value, arguments: Sequence[Value], keyw
         result = code.run(ufuncs.applied_where, function, *arguments, **keywords)
     elif isinstance(thing, type):
         result = objects.construct(code, thing, arguments, keywords)
+    elif _is_cached_formula(thing) and all(map(_is_plain_key, (*arguments, *keywords.values()))):
+        result = callouts.call(code, thing, arguments, keywords)
+        if any(kind.cls is np.ndarray for kind in result.kind.walk()):
+            raise Unsupported(f"the arrays that {thing.__name__} caches are shared by all copies")
     elif isinstance(thing, partial):
         code.facts.changes_of(thing)
         named = {name: const(value) for name, value in thing.keywords.items()} | dict(keywords)
@@ -290,6 +304,28 @@ def _call_constant(code: Code, function: Value, arguments: Sequence[Value], keyw
 def _apply(ufunc: np.ufunc, code: Code, *operands: Value, out: Value = NONE) -> Value | None:
     return ufuncs.call(
         code, ufunc, operands[: ufunc.nin], operands[ufunc.nin] if len(operands) > ufunc.nin else out
+    )
+
+
+def _is_plain_key(value: Value) -> bool:
+    return all(kind.cls in (tuple, *NUMBERS, *TEXTS) for kind in value.kind.walk())
+
+
+def _is_cached_formula(thing: Any) -> bool:
+    """Whether `lru_cache` wraps a function that can reach nothing but its arguments and constants."""
+    function = thing.__wrapped__ if isinstance(thing, _CACHED) else None
+    if not isinstance(function, FunctionType) or function.__closure__:
+        return False
+    codes, reached = [function.__code__], list(function.__defaults__ or ())
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        for step in dis.get_instructions(code):
+            if step.opname in ("STORE_GLOBAL", "IMPORT_NAME", "STORE_SUBSCR", "STORE_ATTR"):
+                return False
+            if step.opname == "LOAD_GLOBAL":
+                reached.append(function.__globals__.get(step.argval, getattr(builtins, step.argval, None)))
+    return all(
+        x is thing or x is math or id(x) in PURE or (is_immutable(x) and not callable(x)) for x in reached
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from types import MethodType
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ def per_kind(function: Any) -> Any:
 
 def identity_of(function: Any) -> Any:
     """A method such as `dict.fromkeys` or `np.add.reduce` is a new object each time that it is named."""
-    is_bound = type(function) is type(len) and isinstance(function.__self__, type | np.ufunc)
+    is_bound = isinstance(function, BuiltinMethodType) and isinstance(function.__self__, type | np.ufunc)
     return (id(function.__self__), function.__name__) if is_bound else id(function)
 
 

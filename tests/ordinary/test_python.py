@@ -52,14 +52,14 @@ class Keeper(Runner):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         bonus = self.np_random.random()
-        self.turns, self.items, self.total = itertools.cycle((1, 2, 3)), iter(range(99)), 0
+        self.turns, self.items, self.total = itertools.cycle((1, 2, 3)), iter(range(10**6)), 0
         self.reward, self.counts = lambda y: y * bonus + self.total, defaultdict(lambda: 2)
         return 0, {}
 
     def step(self, action):
         self.total += next(self.turns) + next(self.items)
         self.counts[int(action)] += 1
-        if action == 3:
+        if action == 3 and self.counts[3] == 3:
             self.total += len(json.dumps(self.total))  # this does not compile
         return 0, self.reward(self.counts[0]), False, False, {}
 

@@ -214,7 +214,8 @@ def constant_kind(thing: Any) -> Kind:
         return Tuple([constant_kind(item) for item in thing], cls)
     if cls is range or cls is slice:
         return Tuple([constant_kind(item) for item in (thing.start, thing.stop, thing.step)], cls)
-    if (cls is MethodType or cls is type(len)) and is_stored(thing.__self__):
+    is_closure = cls is MethodType and type(thing.__self__) is tuple  # one that compiled code has stored
+    if (cls is MethodType or cls is type(len)) and is_stored(thing.__self__) and not is_closure:
         return Tuple([Const(named(thing.__name__)), Const(thing.__self__)], MethodType)
     if cls is MethodType and type(thing.__func__).__name__ == "function":
         return Tuple([Const(thing.__func__), constant_kind(thing.__self__)], MethodType)

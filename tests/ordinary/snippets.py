@@ -576,7 +576,9 @@ def piece_stored_closures(n, x, rng):
 
 
 def piece_kinds_of_dict_in_infos(n, x, rng):
-    return OrderedDict(a=n, b=x), Counter([n, 1]), defaultdict(int, {n: 1}), "open" in PRICES
+    moved = {"a": 1, "b": 2}
+    moved["a"] = moved.pop("a") + n
+    return moved, OrderedDict(a=n, b=x), Counter([n, 1]), defaultdict(int, {n: 1}), "open" in PRICES
 
 
 def piece_nested_functions_that_recur(n, x, rng):

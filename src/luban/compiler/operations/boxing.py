@@ -28,7 +28,7 @@ from luban.compiler.knowledge.kinds import (
 from luban.compiler.knowledge.objects import SEQUENCES, is_instance, is_stored, lives_in_registers
 from luban.compiler.knowledge.sites import ITEM, Key
 from luban.compiler.operations import arrays
-from luban.compiler.operations.dicts import field_keys, has_fields
+from luban.compiler.operations.dicts import field_keys, has_fields, is_ordered
 
 DICTS = dict, OrderedDict, Counter, defaultdict
 ARRAY_DATA = object.__basicsize__  # where an ndarray keeps the address of its data; its shape is two words on
@@ -59,6 +59,8 @@ def _inner_kinds(code: Code, kind: Reference) -> list[Kind]:
     facts = code.facts
     if kind.cls not in DICTS:
         return list(filter(None, [facts.read(facts.field(kind.site, ITEM))]))
+    if not facts.read(kind.site.root.is_hashed) and not is_ordered(code, kind.site):
+        kind.site.root.is_hashed.update(True)  # Python will see the order of its keys
     is_hashed = facts.read(kind.site.root.is_hashed)
     names = ("_keys", "_values", "default_factory") if is_hashed else map(Key, field_keys(code, kind.site))
     return list(filter(None, (facts.read(facts.field(kind.site, name)) for name in names)))

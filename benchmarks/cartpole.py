@@ -24,10 +24,15 @@ def contenders(size):
     import numpy as np
     from timing import c_library, c_stepping, stepping
 
+    import luban
+
     actions = list(np.random.default_rng(0).integers(2, size=(min(max(2**20 // size, 61), 1021), size)))
     calls = {}
-    for name, id in (("Luban", "luban:luban/CartPole-v0"), ("Gymnasium", "CartPole-v1")):
-        envs = gym.make_vec(id, size, vectorization_mode="vector_entry_point")
+    batches = {
+        name: gym.make_vec(id, size, vectorization_mode="vector_entry_point")
+        for name, id in (("Luban", "luban:luban/CartPole-v0"), ("Gymnasium", "CartPole-v1"))
+    }
+    for name, envs in {**batches, "unmodified": luban.make_vec("CartPole-v1", size, compiled=True)}.items():
         envs.reset(seed=0)
         calls[name] = stepping(envs.step, actions)
 
@@ -86,7 +91,8 @@ def batched_rows():
             rates["scalar C"],
             [rates[n] for n in ("Gymnasium", "gymnax", "EnvPool")],
         )
-        yield f"{size:,}", *map(millions, (ours, c, *peers)), f"{ours / c:.2f}", f"{ours / max(peers):.1f}"
+        ratios = f"{ours / c:.2f}", f"{ours / max(peers):.1f}", f"{rates['unmodified'] / max(peers):.1f}"
+        yield f"{size:,}", *map(millions, (ours, rates["unmodified"], c, *peers)), *ratios
 
 
 def main():
@@ -96,12 +102,14 @@ def main():
     header = [
         "Copies",
         "Luban",
+        "Unmodified",
         "Scalar C",
         "Gymnasium",
         "gymnax",
         "EnvPool",
         "Luban / C",
         "Luban / best peer",
+        "Unmodified / best peer",
     ]
     print_table(header, batched_rows())
     ours, theirs = seconds_per_call({id: single(id) for id in ("luban/CartPole-v0", "CartPole-v1")}).values()

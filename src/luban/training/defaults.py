@@ -58,7 +58,8 @@ def complete(algorithm: type[Algorithm], traits: Traits, given: dict[str, Any]) 
         common |= {"sets": tuple(entities.name for entities in interface.sets) or None}
         grids = [leaf for leaf in interface.observations if features.is_grid(leaf)]
         has_planes = not convolve and any(features.tile_kinds(leaf) is None for leaf in grids)
-        traits = replace(traits, inputs=inputs, has_planes=has_planes)
+        has_tiles = bool(grids) and not (convolve or has_planes)
+        traits = replace(traits, inputs=inputs, has_planes=has_planes, has_tiles=has_tiles)
     own = algorithm.defaults(traits)
     own["num_envs"] = -(-own["num_envs"] // traits.team)  # each seat is a row of the batch
     own |= {"shared": False} if given.get("critic_sees") else {}

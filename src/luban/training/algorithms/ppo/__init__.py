@@ -53,10 +53,14 @@ class PPO(NetworkAlgorithm, SelfPlay):
     @classmethod
     def defaults(cls, traits: Traits) -> dict[str, Any]:
         own = cls._for_any(traits)
-        if (
-            traits.has_planes
-        ):  # on a CPU, plain layers under Muon learn a small grid sooner than convolutions do
+        # On a CPU, plain layers under Muon learn a small grid sooner than convolutions do.
+        if traits.has_planes:
             own |= {"activation": "relu", "optimiser": "muon", "epochs": min(own["epochs"], 3)}
+        # Tile worlds pay rarely, and large steps on the noise in between end the exploring.
+        if traits.has_tiles and traits.compiled and not traits.self_play:
+            own |= {"activation": "tanh", "shared": True, "normalise_observations": False}
+            own |= {"num_envs": 64, "rollout": 64, "minibatch": 1024, "entropy_floor": 1.0}
+            own |= {"learning_rate": 7e-4, "gae_lambda": 0.95}
         return own | (cls._for_sets(traits) if traits.interface.sets else {})
 
     @staticmethod

@@ -31,7 +31,7 @@ def plan(target, recommended=True, **options):
         ("CartPole-v1", {}, "ppo"),
         ("CartPole-v1", {"n_step": 2}, "dqn"),
         ("MountainCar-v0", {"bins": 20}, "q"),
-        ("Pendulum-v1", {}, "sac"),
+        ("Pendulum-v1", {}, "ppo"),
         ("Pendulum-v1", {"recurrent": True}, "ppo"),
     ],
 )
@@ -39,8 +39,16 @@ def test_the_algorithm_follows_the_spaces(target, options, algo):
     assert plan(target, **options).options.algo == algo
 
 
+def in_python(target):
+    return plan(load_target(target, {"compiled": False}))
+
+
+def test_dear_continuous_steps_get_sac():
+    assert in_python("Pendulum-v1").options.algo == "sac"
+
+
 def test_a_compiled_env_gets_a_larger_batch_and_budget():
-    fast, slow = plan("luban/CartPole-v0").options, plan("CartPole-v1").options
+    fast, slow = plan("CartPole-v1").options, in_python("CartPole-v1").options
     assert fast.num_envs >= 10 * slow.num_envs and fast.steps >= 10 * slow.steps
 
 

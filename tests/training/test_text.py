@@ -10,7 +10,14 @@ import luban
 from luban.spaces.leaves import Leaf
 from luban.training.policies import features
 
-QUICK = {"steps": 3000, "hidden": (16,), "learning_rate": 0.01, "rollout": 16, "num_envs": 16, "minibatch": 64}
+QUICK = {
+    "steps": 3000,
+    "hidden": (16,),
+    "learning_rate": 0.01,
+    "rollout": 16,
+    "num_envs": 16,
+    "minibatch": 64,
+}
 IMAGE = np.full((3, 3, 3), 5, np.uint8)
 
 

@@ -115,7 +115,8 @@ def replay(build: Build, factory: Callable[[], Any]) -> tuple[Counter[Place], in
             if exits.total() > LARGEST_SHARE_OF_EXITS * COPIES * MOST_STEPS:
                 break
         for side in pair.compiled, pair.original:
-            side.close()
+            with contextlib.suppress(Exception):  # the user meets a broken `close` when they call it
+                side.close()
     if exits.total() > LARGEST_SHARE_OF_EXITS * COPIES * steps + COPIES:
         guard = "many steps meet a case here that is left to Python, such as a whole number beyond 64 bits"
         causes = [place._replace(reason=place.reason or guard) for place, _ in exits.most_common()]

@@ -207,7 +207,7 @@ class Session:
         if not options.early_stop or budget.progress(options) >= 1:
             return report
         solved = self.judge.findings.solved_steps is not None
-        if solved and not self.plan.compiled:
+        if solved and not (self.plan.compiled and self.plan.target.luban_class):
             self.ending, budget.last_step = "it was solved", budget.steps
         elif may_settle and not budget.last_step and self.judge.has_settled(budget.steps):
             budget.cool_down(options)

@@ -65,7 +65,7 @@ class RulesReader(Failures):
         if thing is is_object and isinstance(arguments[0].kind, Part):
             return const(True)
         if thing is setattr and _has_part(arguments[:1]):
-            return self.dispatch_all(arguments[:2], lambda both: self._set(*both, arguments[2]))
+            return self.dispatch_all(arguments[:2], lambda both: self._set(both[0], both[1], arguments[2]))
         if thing is operator.is_ and _has_part(arguments[:1]) and _has_part(arguments[1:]):
             return self.dispatch_all(arguments, self._is)
         with self._with("_guard", guard_in(thing, arguments) or self._guard):
@@ -94,11 +94,11 @@ class RulesReader(Failures):
         if (is_get or is_put) and issubclass(arguments[1].cls, float | np.floating):
             raise Refused("an index must be a whole number; use int(...) or //")
         label = next(filter(None, (numbers.label_of(self, value) for value in arguments)), None)
-        if is_put and (label := numbers.label_of(self, arguments[0])):
+        if is_put and (field := numbers.label_of(self, arguments[0])):
             return self.dispatch(
                 arguments[2],
                 lambda value: numbers.checked_items(
-                    self, label, value, lambda given: call(function, [*arguments[:2], given], {})
+                    self, field, value, lambda given: call(function, [*arguments[:2], given], {})
                 ),
             )
         result = call(function, arguments, keywords)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,11 @@ def test_links_lead_to_files_and_headings():
             if not target.exists() or (anchor and anchor not in headings):
                 broken.append(f"{name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_reference_follows_the_docstrings():
+    page = runpy.run_path(str(ROOT / "tools" / "reference.py"))["page"]()
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == page, "run tools/reference.py"
 
 
 def test_the_readme_shows_the_example_that_it_trains():

@@ -71,7 +71,8 @@ def test_shipped_envs_use_the_public_api_alone():
 
 
 def test_every_public_name_is_documented_and_typed():
-    docs = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
+    pages = [page for page in ROOT.glob("docs/**/*.md") if page.name != "reference.md"]  # which lists all
+    docs = "".join(page.read_text(encoding="utf-8") for page in pages)
     imported = {name.rpartition(".")[2] for name in imports_of(ROOT / "src" / "luban" / "__init__.py")}
     assert [
         name for name in dir(luban) if not re.search(rf"\bluban\.{name}\b", docs) or name not in imported

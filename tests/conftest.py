@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 
@@ -10,3 +11,7 @@ def pytest_configure(config):
         os.environ["XDG_STATE_HOME"] = folder
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+# A shell's background job inherits an ignored SIGINT, and the tests of Ctrl-C would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)

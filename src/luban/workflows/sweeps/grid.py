@@ -105,11 +105,12 @@ def variant_of(names: Iterable[str], choices: Sequence[Choice]) -> Variant:
 
 
 def require_trainable(target: Target, variants: list[Variant], options: Mapping[str, Any]) -> None:
+    # Compiling an ordinary env plays it, and an env that dies or hangs must harm its own run alone.
+    unplayed = {} if target.luban_class else {"compiled": False}
     for variant in variants:
         try:
-            make_plan(
-                target.with_settings(**variant.settings), {**options, **variant.options}, True, None, None
-            )
+            varied = target.with_settings(**{**variant.settings, **unplayed})
+            make_plan(varied, {**options, **variant.options}, True, None, None)
         except LubanError as error:
             raise InputError(f"{f'with {variant.label}: ' if variant.shown else ''}{error}") from error
 

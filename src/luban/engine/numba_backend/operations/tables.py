@@ -19,6 +19,7 @@ from luban.engine.numba_backend.handlers import (
     handles,
 )
 from luban.engine.numba_backend.inference.types import Keyed, Stored, is_whole
+from luban.engine.numba_backend.internals import value_of
 from luban.engine.numba_backend.operations.arrays import parts_of
 from luban.errors import InputError
 from luban.tables.named import Heading, place_of
@@ -92,7 +93,7 @@ def column(array: Named, name: str) -> Implementation:
         code.context.populate_array(
             view, data=data, shape=[length], strides=[stride], itemsize=whole.itemsize, meminfo=None
         )
-        return view._getvalue()
+        return value_of(view)
 
     return Implementation(result, emit)
 

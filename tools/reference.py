@@ -9,8 +9,8 @@ import luban
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 HEAD = """# Reference
 
-Every public name of `luban`, with its arguments. `python tools/reference.py` writes this page from the docstrings, and
-`help(luban.NAME)` shows more.
+Every public name of `luban`, with its arguments. `python tools/reference.py` writes this page from the
+docstrings, and `help(luban.NAME)` shows more.
 """
 
 

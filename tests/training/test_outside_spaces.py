@@ -67,7 +67,7 @@ def test_large_readings_are_learnt_played_and_exported(algo, readings, tmp_path)
     ],
 )
 def test_controls_stay_within_their_bounds_and_open_ones_stay_open(space, algo, ends):
-    chosen = plan(actions=space)
+    chosen = plan(actions=space, compiled=False)
     [actions] = Decoder(chosen.spec.interface)(np, HeadAction(None, np.float32([[-3, 3]])))
     assert (chosen.options.algo, actions.ravel().tolist()) == (algo, ends)
     assert all(map(space.contains, actions))

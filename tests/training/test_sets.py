@@ -189,7 +189,8 @@ def test_networks_over_sets_export(untrained, name, tmp_path):
     session = onnxruntime.InferenceSession(
         luban.export(tmp_path / "policy.safetensors", tmp_path / "p.onnx").path
     )
-    obs = np.random.default_rng(0).uniform(-1, 1, (5, policy.interface.observations[0].size)).astype("f")
+    [leaf] = policy.interface.observations
+    obs = np.random.default_rng(0).uniform(-1, 1, (5, leaf.size)).clip(leaf.low, leaf.high).astype("f")
     action = policy(obs)
     expected = action["shares"] if name == "Shares" else action
     np.testing.assert_allclose(session.run(None, {"observation": obs})[0], expected, atol=1e-4)

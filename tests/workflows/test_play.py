@@ -108,7 +108,7 @@ def test_a_class_with_no_drawing_shows_its_readings():
     assert filled[1] == pytest.approx(2 * filled[0], rel=0.05) and filled[0] > 500
 
 
-@pytest.mark.parametrize(("target", "compiled"), [("luban/Aim-v0", True), ("CartPole-v1", False)])
+@pytest.mark.parametrize(("target", "compiled"), [("luban/Aim-v0", True), ("CartPole-v1", True)])
 def test_bench_reports_each_size(target, compiled, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["bench", target, "--copies", "2", "8", "--seconds", "0.02", "--json"])

@@ -22,7 +22,7 @@ def test_q_learning(learner, ending):
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 def test_dqn(learner, ending):
     policy = learner(
-        "tiny:Corridor", {"ending": ending}, 20, algo="dqn", warmup=0, tau=0.1, **NETWORK
+        "tiny:Corridor", {"ending": ending}, 20, algo="dqn", steps=200_000, warmup=0, tau=0.1, **NETWORK
     ).policy()
     np.testing.assert_allclose(policy.outputs(JAX, STATES)[0], [TRUE_VALUES[ending]] * 2, atol=0.03)
 

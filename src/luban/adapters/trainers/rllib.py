@@ -133,7 +133,7 @@ def create(target: Portable, multi_agent: bool, flatten: bool, masks: bool, env_
             raise InputError('a Luban batch needs env_runners(gym_env_vectorize_mode="vector_entry_point")')
         return RLlibBatch(target.open().make_vec(num_envs, **given), flatten, masks)
     rules, options = rules_and_options(target.open(), given)
-    runner = getattr(env_config, "worker_index", 0)
+    runner = getattr(env_config, "worker_index", None) or 0
     game = _TurnSeats(rules, flatten, masks, runner, **options)
     if game.game.in_turns:
         return _Turns(game)

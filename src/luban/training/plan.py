@@ -89,7 +89,8 @@ def make_plan(
         advice = {name: value for name, value in advice.items() if name not in BUDGET}
 
     traits, settings, bots = _inspect(target, given.get("bots", advice.get("bots")), given.get("seed", 0))
-    if not target.luban_class and given.get("steps", FEW_STEPS + 1) <= FEW_STEPS:
+    traits = replace(traits, is_ordinary=not target.luban_class)
+    if traits.is_ordinary and given.get("steps", FEW_STEPS + 1) <= FEW_STEPS:
         traits = replace(traits, compiled=False)  # a short budget makes each step dear
     teams = find_teams(target, given.get("teams", advice.get("teams")))
     if "teams" in given and not teams:

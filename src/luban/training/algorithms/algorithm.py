@@ -38,6 +38,7 @@ class Traits:
     has_an_end: bool = False  # whether a problem over sets is a task that gets done
     has_planes: bool = False  # whether plain layers read a grid that is not of tiles
     has_tiles: bool = False  # whether they read only grids that are
+    is_ordinary: bool = False  # whether it is no `luban.Env`
     inputs: int = 0  # the numbers that go into a network's plain layers
 
 

@@ -91,7 +91,10 @@ class PPO(NetworkAlgorithm, SelfPlay):
         batch = {"num_envs": 256, "rollout": 32, "minibatch": 1024, "epochs": 2, "entropy_floor": 0.4}
         if (traits.max_steps or 0) > 500:
             batch |= {"rollout": 64, "minibatch": 2048}
-        return shared | batch | {"learning_rate": 3e-3 if small else 2e-3, "gae_lambda": 0.9}
+        batch |= {"learning_rate": 3e-3 if small else 2e-3, "gae_lambda": 0.9}
+        if traits.is_ordinary:  # its reward is seldom shaped, and ReLU stops exploring before it is found
+            return shared | batch | {"activation": "tanh", "gae_lambda": 0.95}
+        return shared | batch
 
     def policy_spec(self, interface: Interface) -> PolicySpec:
         memory = min(self.hidden[-1], 128) if self.recurrent else 0
